@@ -1,0 +1,1 @@
+"""Move tensor data at memory speed."""

@@ -1,0 +1,62 @@
+"""What the front end asks of a device, and how it finds the back end for one."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from jittensor_kernels.move import Move
+
+Stages = Sequence[Sequence[Move]]
+"""Stages run in order. The moves of one stage write different bytes, and run in any order."""
+
+
+class DeviceError(RuntimeError):
+    """A device is missing, or the arrays of one call are on different devices."""
+
+
+class Memory(Protocol):
+    """Memory on a device. It is freed when the last reference to this object goes."""
+
+    @property
+    def address(self) -> int: ...
+
+
+class Program(Protocol):
+    """Moves that are scheduled for one device. Any number of threads may run it at once."""
+
+    def run(self, addresses: Sequence[int], owners: object = None, stream: int = 0) -> None:
+        """Run on the buffers at `addresses`, which the caller has checked against the moves.
+
+        A back end that returns before the work ends queues it on `stream`, and holds `owners`
+        until then.
+        """
+
+    def explain(self) -> str:
+        """Say in words which loops, kernels and threads a run uses."""
+
+
+class Backend(Protocol):
+    """One device. `stream` is a CUDA stream's handle, 0 for the legacy default; the CPU has none."""
+
+    def prepare(self, stages: Stages) -> Program:
+        """Simplify and schedule moves, dropping empty ones. Kernels compile at the first run."""
+
+    def allocate(self, nbytes: int, stream: int = 0) -> Memory:
+        """Return uninitialised memory, aligned to at least 64 bytes, or raise `MemoryError`."""
+
+    def upload(self, host: NDArray[Any], stream: int = 0) -> Memory:
+        """Make a C-contiguous host array readable by moves. The CPU borrows it; a GPU copies it."""
+
+
+@functools.lru_cache(maxsize=64)
+def backend_for(device: str) -> Backend:
+    """Return the back end of "cpu" or "cuda:N", without touching a driver."""
+    if device == "cpu":
+        from jittensor_kernels.cpu.backend import CpuBackend
+
+        return CpuBackend()
+    from jittensor_kernels.cuda.backend import CudaBackend
+
+    return CudaBackend(int(device.removeprefix("cuda:")))

@@ -1,0 +1,105 @@
+"""A move: the one loop nest that every operation is made of.
+
+For each position `i` of the nest, with `n` 0 unless the move gathers:
+
+    n    = indices[index_offset + sum(i * loop.index)]
+    read   source + src_offset + sum(i * loop.src) + n * gather.src
+    scale  by pair number coef_offset + sum(i * loop.coef) + n * gather.coef
+    write  destination + dst_offset + sum(i * loop.dst)
+
+Moves name their buffers by number, and a run supplies the addresses.
+"""
+
+import math
+from typing import NamedTuple
+
+DESTINATION = 0
+"""The buffer that every move writes. A move may read it too, where an earlier stage wrote."""
+
+ITEMSIZES = {
+    "bool": 1,
+    "int8": 1,
+    "uint8": 1,
+    "int16": 2,
+    "uint16": 2,
+    "float16": 2,
+    "bfloat16": 2,
+    "int32": 4,
+    "uint32": 4,
+    "float32": 4,
+    "int64": 8,
+    "uint64": 8,
+    "float64": 8,
+}
+"""The number types that convert to one another, with their sizes in bytes."""
+
+
+class Loop(NamedTuple):
+    """One loop of a nest. `src` and `dst` step in bytes, `coef` and `index` in table entries."""
+
+    extent: int
+    src: int
+    dst: int
+    coef: int = 0
+    index: int = 0
+
+
+class Conversion(NamedTuple):
+    """A change of number type or byte order, and optionally `x * scale + bias` between them.
+
+    Unscaled, it equals NumPy's `astype`, except that floats saturate to integers and NaN gives 0.
+    Scaled, an integer result is rounded half to even and then saturated.
+    """
+
+    src: str
+    dst: str
+    swap_src: bool = False
+    swap_dst: bool = False
+    scaled: bool = False
+
+    @property
+    def arithmetic(self) -> str:
+        """The type of the multiply and add, and of the (scale, bias) pairs."""
+        needs_double = {"float64", "int32", "uint32", "int64", "uint64"}
+        return "float64" if needs_double & {self.src, self.dst} else "float32"
+
+
+class Gather(NamedTuple):
+    """An axis read through buffer `indices`: native int64 values, already checked, in [0, bound)."""
+
+    indices: int
+    bound: int
+    src: int
+    coef: int = 0
+
+
+class Move(NamedTuple):
+    """Items of `itemsize` bytes, read from buffer `source`. Loops are listed outermost first.
+
+    No two positions write the same byte. No address has to be aligned, except those of the tables.
+    """
+
+    loops: tuple[Loop, ...]
+    itemsize: int
+    source: int = 1
+    src_offset: int = 0
+    dst_offset: int = 0
+    conversion: Conversion | None = None
+    coefs: int = 0
+    """The buffer of (scale, bias) pairs, if the conversion is scaled."""
+    coef_offset: int = 0
+    gather: Gather | None = None
+    index_offset: int = 0
+    dst_loops: tuple[Loop, ...] | None = None
+    """A nest of the destination's own, for a reshape whose factors do not align.
+
+    The two nests share their row-major position, and `dst` is 0 in `loops`. Never with a gather.
+    """
+
+    @property
+    def size(self) -> int:
+        return math.prod(loop.extent for loop in self.loops)
+
+    @property
+    def dst_itemsize(self) -> int:
+        return ITEMSIZES[self.conversion.dst] if self.conversion else self.itemsize

@@ -1,0 +1,62 @@
+"""Moves and conversions carried out slowly by NumPy, as the oracle for every back end."""
+
+import ml_dtypes
+import numpy as np
+
+from jittensor_kernels.move import DESTINATION
+
+
+def number_type(name):
+    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+
+
+def offsets(loops, field):
+    """Return one of the loops' strides summed at every position, in row-major order."""
+    total = np.zeros(1, np.int64)
+    for loop in loops:
+        total = np.add.outer(total, np.arange(loop.extent) * getattr(loop, field)).ravel()
+    return total
+
+
+def saturate(values, dtype):
+    """Return whole floats as integers of `dtype`, with NaN as 0."""
+    limits = np.iinfo(dtype)
+    values = np.nan_to_num(values.astype(np.float64), nan=0.0)
+    high, low = values >= float(limits.max), values <= float(limits.min)
+    result = np.where(high | low, 0, values).astype(dtype)
+    result[high], result[low] = limits.max, limits.min
+    return result
+
+
+def convert(values, conversion, scale=1, bias=0):
+    """Convert native-order `values`, with the multiply and add rounded separately."""
+    dtype = number_type(conversion.dst)
+    with np.errstate(all="ignore"):
+        if conversion.scaled:
+            values = values.astype(conversion.arithmetic) * scale + bias
+            if dtype.kind in "iu":
+                values = np.rint(values)
+        if dtype.kind in "iu" and values.dtype.kind not in "biu":
+            return saturate(np.trunc(values.astype(np.float64)), dtype)
+        return values.astype(dtype)
+
+
+def run_move(move, buffers):
+    """Carry out `move` on `buffers`, which are 1-D uint8 arrays."""
+    src = move.src_offset + offsets(move.loops, "src")
+    dst = move.dst_offset + offsets(move.dst_loops or move.loops, "dst")
+    coef = move.coef_offset + offsets(move.loops, "coef")
+    if move.gather:
+        table = buffers[move.gather.indices].view(np.int64)
+        picked = table[move.index_offset + offsets(move.loops, "index")]
+        src, coef = src + picked * move.gather.src, coef + picked * move.gather.coef
+    items = buffers[move.source][src[:, None] + np.arange(move.itemsize)]
+    if conversion := move.conversion:
+        items = items[:, ::-1] if conversion.swap_src else items
+        values = items.copy().view(number_type(conversion.src)).ravel()
+        pairs = ()
+        if conversion.scaled:
+            pairs = buffers[move.coefs].view(conversion.arithmetic).reshape(-1, 2)[coef].T
+        items = convert(values, conversion, *pairs).view(np.uint8).reshape(-1, move.dst_itemsize)
+        items = items[:, ::-1] if conversion.swap_dst else items
+    buffers[DESTINATION][dst[:, None] + np.arange(move.dst_itemsize)] = items
