@@ -1,0 +1,146 @@
+"""`python -m jittensor bench`: chooses the cases, runs them and reports."""
+
+import argparse
+import dataclasses
+import json
+import math
+import re
+import time
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import jittensor as jt
+from jittensor._cli import cuda, suites
+from jittensor._cli.info import facts
+from jittensor._cli.measure import OURS, Result, mean_speedups, measure
+from jittensor._cli.report import Table
+from jittensor._cli.timing import Trial
+
+# Each device's peers, with the modules that they need.
+PEERS = {
+    "cpu": {
+        "numpy": ["numpy"],
+        "torch": ["torch"],
+        "onnxruntime": ["onnxruntime", "onnx"],
+        "jax": ["jax"],
+        "opencv": ["cv2"],
+    },
+    "cuda": {"torch": ["torch"], "torch.compile": ["torch"], "cupy": ["cupy"]},
+}
+DEFAULT_PEERS = {"cpu": ["numpy", "torch"], "cuda": list(PEERS["cuda"])}
+DEFAULT_SUITES = {"cpu": ["everyday", "fused"], "cuda": ["everyday", "ttc57", "calls"]}
+LATENCY_SUITES = ("calls", "startup")
+
+Cases = dict[str, Callable[[], Trial]]
+
+
+class UsageError(Exception):
+    """The options ask for something that cannot be run."""
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "suites:\n" + "\n".join(f"  {k:<12}{v}" for k, v in suites.SUITES.items())
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help="listed below, or all (default: everyday fused)")
+    add("-k", "--filter", default="", metavar="REGEX", help="run only cases with a matching name")
+    add("--peers", metavar="LIST", help=f"all, none, or some of {','.join(PEERS['cpu'])}")
+    add("--device", choices=list(PEERS), default="cpu")
+    add("--threads", type=int, help="for every contender (default: jittensor's own count)")
+    add("--seed", type=int, default=0, help="of the sweep (default: 0)")
+    add("--scale", type=_positive, default=1, help="multiply every tensor's size by this")
+    add("--seconds", type=_positive, default=0.05, help="least time per timing (default: 0.05)")
+    add("--json", type=Path, metavar="FILE", help="also write the results here")
+
+
+def run(options: argparse.Namespace) -> int:
+    """Run the benchmark, and return 1 if any of jittensor's results was wrong."""
+    start = time.perf_counter()
+    try:
+        chosen, peers = _choose_cases(options), _choose_peers(options.peers, options.device)
+        if options.threads is not None:
+            jt.set_num_threads(options.threads)
+        machine = facts() | ({"gpu": cuda.gpu().name} if options.device == "cuda" else {})
+        if options.json:
+            options.json.touch()  # Fail now rather than after the run.
+    except (ValueError, OSError, re.error) as error:
+        raise UsageError(error) from error
+    where = machine.get("gpu") or f"{machine['cpu']}, threads: {machine['threads']}"
+    print(f"jittensor {jt.__version__} on {where}")
+    print("GB/s counts bytes read plus written. The speed-up is over the fastest peer.")
+    results = {
+        suite: _run_suite(suite, cases, peers, options.seconds) for suite, cases in chosen.items()
+    }
+    if options.json:
+        options.json.write_text(json.dumps(_record(options, machine, results), indent=1) + "\n")
+    everything = [result for suite in results.values() for result in suite]
+    wrong = [result.name for result in everything if OURS in result.failures]
+    verdict = f"WRONG RESULTS: {', '.join(wrong)}" if wrong else "Every result is right"
+    print(f"\n{verdict} ({len(everything)} checked in {time.perf_counter() - start:.0f} s).")
+    return 1 if wrong else 0
+
+
+def _run_suite(suite: str, cases: Cases, peers: list[str], budget: float) -> list[Result]:
+    table = Table(list(cases), peers, has_rates=suite not in LATENCY_SUITES)
+    print(f"\n{suite}: {suites.SUITES[suite]}\n{table.header()}", flush=True)
+    results = []
+    for number, (name, prepare) in enumerate(cases.items(), 1):
+        results.append(measure(name, prepare(), peers, budget))
+        print(table.row(number, results[-1]), flush=True)
+    for line in table.summary(results):
+        print(line)
+    return results
+
+
+def _choose_cases(options: argparse.Namespace) -> dict[str, Cases]:
+    names = options.suites or DEFAULT_SUITES[options.device]
+    if names == ["all"]:
+        names = suites.CUDA_SUITES if options.device == "cuda" else suites.SUITES
+    chosen = {}
+    for suite in names:
+        cases = suites.cases(suite, options.device, options.scale, options.seed)
+        if matching := {k: case for k, case in cases.items() if re.search(options.filter, k)}:
+            chosen[suite] = matching
+    if not chosen:
+        raise ValueError(f"no case in {', '.join(names)} has a name matching {options.filter!r}")
+    return chosen
+
+
+def _choose_peers(text: str | None, device: str) -> list[str]:
+    known = PEERS[device]
+    installed = [peer for peer, modules in known.items() if all(map(find_spec, modules))]
+    if text is None:
+        return [peer for peer in DEFAULT_PEERS[device] if peer in installed]
+    if text in ("all", "none"):
+        return installed if text == "all" else []
+    peers = text.split(",")
+    for peer in peers:
+        if peer not in known:
+            raise ValueError(f"unknown peer {peer!r}; on {device} there are {', '.join(known)}")
+        if peer not in installed:
+            raise ValueError(f"peer {peer!r} needs {' and '.join(known[peer])} to be installed")
+    return peers
+
+
+def _record(
+    options: argparse.Namespace, machine: dict[str, str], results: dict[str, list[Result]]
+) -> dict[str, Any]:
+    return {
+        "machine": machine,
+        "options": {key: getattr(options, key) for key in ("device", "seed", "scale", "seconds")},
+        "suites": {
+            suite: {
+                "speedups": mean_speedups(cases),
+                "cases": [dataclasses.asdict(case) for case in cases],
+            }
+            for suite, cases in results.items()
+        },
+    }
+
+
+def _positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"must be a positive number, not {text}")
+    return float(text)

@@ -1,0 +1,161 @@
+"""Sets up each contender for a job on the CPU, all with jittensor's thread count."""
+
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import jittensor as jt
+from jittensor._cli import data
+from jittensor._cli.data import Array
+from jittensor._cli.jobs import Job
+from jittensor._cli.timing import Call, Trial
+
+ONNX_OPSET = 17
+
+
+def trial(build: Callable[[float], Job], scale: float) -> Trial:
+    job = build(scale)
+    x = data.random_array(job.shape, job.dtype)
+    expected, out = data.right_result(job, x), data.blank_out(job)
+    nbytes = data.bytes_moved(x, expected)
+
+    def calls(contender: str) -> list[Call]:
+        if contender == "copy":
+            found = _contiguous_copies(nbytes // 2, allocates=out is None)
+        else:
+            found = _SETUPS[contender](job, x, out)
+        return [partial(_then_read, call) for call in found] if job.read_result else found
+
+    def is_right(call: Call) -> bool:
+        if out is not None:
+            out.view(np.uint8).fill(data.UNWRITTEN)
+        return data.matches(np.asarray(call()), expected, job.tolerance)
+
+    return Trial(calls, is_right, nbytes, "copy")
+
+
+def import_torch() -> Any:
+    import torch
+
+    torch.set_num_threads(jt.get_num_threads())
+    return torch
+
+
+def _jittensor(job: Job, x: Array, out: Array | None) -> list[Call]:
+    return [partial(job.ours, job.arrange(x), out)]
+
+
+def _numpy(job: Job, x: Array, out: Array | None) -> list[Call]:
+    return job.calls("numpy", np, x, out)
+
+
+def _torch(job: Job, x: Array, out: Array | None) -> list[Call]:
+    torch = import_torch()
+    target = None if out is None else torch.from_numpy(out)
+    return job.calls("torch", torch, torch.from_numpy(x), target)
+
+
+def _opencv(job: Job, x: Array, out: Array | None) -> list[Call]:
+    import cv2
+
+    cv2.setNumThreads(jt.get_num_threads())
+    return job.calls("opencv", cv2, x, out)
+
+
+def _jax(job: Job, x: Array, _: Array | None) -> list[Call]:
+    """JAX cannot write into an array, so it always allocates."""
+    os.environ["PJRT_NPROC"] = str(jt.get_num_threads())  # XLA sizes its pools by this.
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+
+    def compiled(idiom: Callable[..., Any]) -> Call:
+        function = jax.jit(lambda x: idiom(jax, x, None))
+        own = jax.device_put(x, jax.devices("cpu")[0])
+        return lambda: function(own).block_until_ready()
+
+    return [compiled(idiom) for idiom in job.peers.get("jax", ())]
+
+
+def _onnxruntime(job: Job, x: Array, out: Array | None) -> list[Call]:
+    if job.dims is None or x.itemsize > 8:
+        return []
+    # It has no complex numbers, and a permute needs only the item's size.
+    bits = x.view(np.int64) if x.dtype.kind == "c" else x
+    session = _transpose_session(bits, job.dims)
+    if out is None:
+        return [lambda: session.run(None, {"x": bits})[0].view(x.dtype)]
+    binding = session.io_binding()
+    binding.bind_input("x", "cpu", 0, bits.dtype, x.shape, x.ctypes.data)
+    binding.bind_output("y", "cpu", 0, bits.dtype, out.shape, out.ctypes.data)
+
+    def run() -> Array:
+        session.run_with_iobinding(binding)
+        return out
+
+    return [run]
+
+
+def _transpose_session(x: Array, dims: tuple[int, ...]) -> Any:
+    import onnxruntime
+    from onnx import helper
+
+    kind = helper.np_dtype_to_tensor_dtype(x.dtype)
+    graph = helper.make_graph(
+        [helper.make_node("Transpose", ["x"], ["y"], perm=dims)],
+        "permute",
+        [helper.make_tensor_value_info("x", kind, x.shape)],
+        [helper.make_tensor_value_info("y", kind, [x.shape[axis] for axis in dims])],
+    )
+    model = helper.make_model_gen_version(
+        graph, opset_imports=[helper.make_opsetid("", ONNX_OPSET)]
+    )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = jt.get_num_threads()
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
+
+
+def _contiguous_copies(nbytes: int, allocates: bool) -> list[Call]:
+    """Return `np.copyto` split over the threads, and on one, which suits small copies better."""
+    source, reused = np.ones(nbytes, np.uint8), np.ones(nbytes, np.uint8)
+
+    def copy(parts: list[slice]) -> Array:
+        out = np.empty_like(source) if allocates else reused
+        others = [_pool(len(parts)).submit(np.copyto, out[p], source[p]) for p in parts[1:]]
+        np.copyto(out[parts[0]], source[parts[0]])
+        for task in others:
+            task.result()
+        return out
+
+    return [
+        partial(copy, [slice(nbytes * i // n, nbytes * (i + 1) // n) for i in range(n)])
+        for n in {1, jt.get_num_threads()}
+    ]
+
+
+@functools.lru_cache(maxsize=1)
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads - 1)
+
+
+def _then_read(call: Call) -> Any:
+    result = call()
+    np.asarray(result).view(np.uint8).max()
+    return result
+
+
+_SETUPS = {
+    "jittensor": _jittensor,
+    "numpy": _numpy,
+    "torch": _torch,
+    "onnxruntime": _onnxruntime,
+    "jax": _jax,
+    "opencv": _opencv,
+}

@@ -1,0 +1,147 @@
+"""Sets up each contender for a job on the current GPU.
+
+All of them, and the events that time them, use the legacy default stream.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import jittensor as jt
+from jittensor._cli import data
+from jittensor._cli.data import Array
+from jittensor._cli.jobs import Job
+from jittensor._cli.timing import Call, Trial, wall_clock
+
+# An input at least this many times the size of L2 is gone from it by the next call.
+L2_MULTIPLE = 2
+
+
+def gpu() -> Any:
+    """Return Numba's description of the GPU, or raise `DeviceError` if there is none to time."""
+    jt.empty(1, "uint8", device="cuda")  # Its error says whether package, driver or GPU is missing.
+    from numba import config
+
+    if config.ENABLE_CUDASIM:
+        raise jt.DeviceError("the CUDA simulator cannot be timed: unset NUMBA_ENABLE_CUDASIM")
+    return _cuda().get_current_device()
+
+
+def trial(build: Callable[[float], Job], scale: float) -> Trial:
+    """Prepare a job, enlarged if its input would stay in the L2 cache."""
+    job = build(1)
+    input_bytes = math.prod(job.shape) * np.dtype(job.dtype).itemsize
+    job = build(scale * math.ceil(L2_MULTIPLE * gpu().L2_CACHE_SIZE / input_bytes))
+    x = data.random_array(job.shape, job.dtype)
+    expected = data.right_result(job, x)
+    nbytes = data.bytes_moved(x, expected)
+
+    def calls(contender: str) -> list[Call]:
+        if contender == "copy":
+            source, out = (_cuda().device_array(nbytes // 2, np.uint8) for _ in range(2))
+            return [partial(out.copy_to_device, source)]
+        return _SETUPS[contender](job, x, data.blank_out(job))
+
+    def is_right(call: Call) -> bool:
+        return data.matches(_to_host(call()), expected, job.tolerance)
+
+    return Trial(calls, is_right, nbytes, "copy", event_clock)
+
+
+def planned_call() -> Trial:
+    """The host's time to launch a planned permute, of a tensor so small that the GPU keeps up."""
+    gpu()
+    x, dims = data.random_array((3, 4, 5), "float32"), (2, 0, 1)
+
+    def calls(contender: str) -> list[Call]:
+        if contender == "jittensor":
+            tensor = _to_tensor(x)
+            plan, out = (
+                jt.plan(jt.permute, tensor, dims),
+                jt.empty((5, 3, 4), x.dtype, device="cuda"),
+            )
+            return [lambda: plan(tensor, out=out)]
+        if contender == "torch":
+            source = _import_torch().from_numpy(x).cuda()
+            target = source.new_empty((5, 3, 4))
+            return [lambda: target.copy_(source.permute(dims))]
+        return []
+
+    def host_clock(call: Call, count: int) -> float:
+        _cuda().synchronize()
+        return wall_clock(call, count)
+
+    return Trial(
+        calls, lambda call: np.array_equal(_to_host(call()), x.transpose(dims)), clock=host_clock
+    )
+
+
+def event_clock(call: Call, count: int) -> float:
+    start, end = _cuda().event(), _cuda().event()
+    call()  # Keeps the GPU busy while the first timed call is launched.
+    start.record()
+    for _ in range(count):
+        call()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1000
+
+
+def _cuda() -> Any:
+    from numba import cuda
+
+    return cuda
+
+
+def _import_torch() -> Any:
+    import torch
+
+    if not torch.cuda.is_available():
+        raise jt.DeviceError(f"PyTorch {torch.__version__} cannot use the GPU")
+    return torch
+
+
+def _to_tensor(x: Array) -> Any:
+    return jt.Tensor(x).to("cuda")
+
+
+def _to_host(result: Any) -> Array:
+    return np.asarray(result.to("cpu").numpy() if hasattr(result, "to") else result.get())
+
+
+def _jittensor(job: Job, x: Array, out: Array | None) -> list[Call]:
+    return [partial(job.ours, job.arrange(_to_tensor(x)), None if out is None else _to_tensor(out))]
+
+
+def _torch(job: Job, x: Array, out: Array | None) -> list[Call]:
+    torch = _import_torch()
+    target = None if out is None else torch.from_numpy(out).cuda()
+    return job.calls("torch", torch, torch.from_numpy(x).cuda(), target)
+
+
+def _compiled_torch(job: Job, x: Array, _: Array | None) -> list[Call]:
+    """Inductor writes a result of its own, which PyTorch's pool hands out with no GPU work."""
+    torch = _import_torch()
+    torch.compiler.reset()  # After a few shapes, Dynamo would stop compiling the same code.
+    source = job.arrange(torch.from_numpy(x).cuda())
+    return [
+        partial(torch.compile(idiom, dynamic=False, fullgraph=True), torch, source, None)
+        for idiom in job.peers.get("torch.compile", ())
+    ]
+
+
+def _cupy(job: Job, x: Array, out: Array | None) -> list[Call]:
+    import cupy
+
+    return job.calls("cupy", cupy, cupy.asarray(x), None if out is None else cupy.asarray(out))
+
+
+_SETUPS = {
+    "jittensor": _jittensor,
+    "torch": _torch,
+    "torch.compile": _compiled_torch,
+    "cupy": _cupy,
+}

@@ -1,0 +1,177 @@
+"""Copies to measure, each written once for jittensor and in every peer's best idiom."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import jittensor as jt
+from jittensor._cli import opencv
+from jittensor._cli.timing import Call
+from jittensor._cli.workloads import Permutation, Shape
+
+Idiom = Callable[[Any, Any, Any], Any]
+"""`idiom(library, x, out)` returns the result. `out` is None where the job allocates."""
+
+BLOCK = 16
+
+
+class Job(NamedTuple):
+    """A copy without its data. The first of NumPy's idioms defines the right result."""
+
+    shape: Shape
+    dtype: str
+    ours: Callable[[Any, Any], Any]
+    peers: Mapping[str, Sequence[Idiom]]
+    out_shape: Shape | None = None
+    """The shape of the preallocated `out`, or None if each side allocates its result."""
+    arrange: Callable[[Any], Any] = lambda x: x
+    """Turns the dense input into the argument of the call, before the clock starts."""
+    dims: Shape | None = None
+    """The permutation, if the job is nothing else."""
+    tolerance: float = 0
+    read_result: bool = False
+    """Whether the time includes reading the whole result straight afterwards."""
+
+    def calls(self, peer: str, library: Any, x: Any, out: Any) -> list[Call]:
+        """Bind a peer's idioms to its own arrays."""
+        return [partial(idiom, library, self.arrange(x), out) for idiom in self.peers.get(peer, ())]
+
+
+def resized(shape: Shape, scale: float, grow: int = 0) -> Shape:
+    """Scale a shape's size: up along axis `grow`, or down by halving the longest axes."""
+    extents = list(shape)
+    if scale > 1:
+        extents[grow] = round(extents[grow] * scale)
+    while scale < 1 and math.prod(extents) > max(1, math.prod(shape) * scale):
+        extents[extents.index(max(extents))] = (max(extents) + 1) // 2
+    return tuple(extents)
+
+
+def permuted(x: Any, dims: Shape) -> Any:
+    """Return a permuted view of a NumPy, CuPy, JAX or PyTorch array."""
+    return x.permute(dims) if hasattr(x, "permute") else x.transpose(dims)
+
+
+def permute(case: Permutation, scale: float) -> Job:
+    dims = case.dims
+    has_batch = dims[0] == 0
+    shape = resized(case.shape, scale, 0 if has_batch else case.shape.index(max(case.shape)))
+    peers = _copies_of(lambda x: permuted(x, dims))
+    peers["opencv"] = opencv.permute_idioms(shape, dims, np.dtype(case.dtype).itemsize)
+    return Job(
+        shape,
+        case.dtype,
+        lambda x, out: jt.permute(x, dims, out=out),
+        peers,
+        out_shape=tuple(shape[axis] for axis in dims),
+        dims=dims,
+    )
+
+
+def allocating_permute(case: Permutation, scale: float) -> Job:
+    return permute(case, scale)._replace(out_shape=None)
+
+
+def permute_then_read(case: Permutation, scale: float) -> Job:
+    return permute(case, scale)._replace(read_result=True)
+
+
+def select(dtype: str, shape: Shape, dim: int, scale: float) -> Job:
+    kept = resized(shape[:dim] + shape[dim + 1 :], scale)
+    index = shape[dim] // 2
+    key = (slice(None),) * dim + (index,)
+    return Job(
+        (*kept[:dim], shape[dim], *kept[dim:]),
+        dtype,
+        lambda x, out: jt.select(x, dim, index, out=out),
+        _copies_of(lambda x: x[key]),
+        out_shape=kept,
+    )
+
+
+def stepped_slice(dtype: str, shape: Shape, steps: Shape, scale: float) -> Job:
+    shape = resized(shape, scale)
+    key = tuple(slice(None, None, step) for step in steps)
+    return Job(
+        shape,
+        dtype,
+        lambda x, out: jt.copy(x[key], out=out),
+        _copies_of(lambda x: x[key]),
+        out_shape=np.broadcast_to(0, shape)[key].shape,
+    )
+
+
+def reshape_permuted(dtype: str, shape: Shape, dims: Shape, kept: int, scale: float) -> Job:
+    """Flatten a permuted view after its first `kept` axes."""
+    shape = resized(shape, scale)
+    extents = [shape[axis] for axis in dims]
+    flat = (*extents[:kept], math.prod(extents[kept:]))
+
+    def in_one_pass(_: Any, x: Any, out: Any) -> Any:
+        out.reshape(x.shape)[...] = x
+        return out
+
+    return Job(
+        shape,
+        dtype,
+        lambda x, out: jt.reshape(x, flat, out=out),
+        {"numpy": [in_one_pass], "torch": [in_one_pass]},
+        out_shape=flat,
+        arrange=lambda x: permuted(x, dims),
+    )
+
+
+def blocked(channels: int, packing: bool, scale: float) -> Job:
+    """NCHW to NCHW16c, or back."""
+    n, h, w = resized((32, 56, 56), scale)
+    whole, tail = divmod(channels, BLOCK)
+    plain, packed = (n, channels, h, w), (n, whole + bool(tail), h, w, BLOCK)
+
+    def by_slices(_: Any, x: Any, out: Any) -> Any:
+        planes, blocks = (x, out) if packing else (out, x)
+        blocks = permuted(blocks, (0, 1, 4, 2, 3))
+        parts = [(planes[:, : whole * BLOCK].reshape(n, whole, BLOCK, h, w), blocks[:, :whole])]
+        if tail:
+            parts.append((planes[:, whole * BLOCK :], blocks[:, whole, :tail]))
+        for source, destination in parts if packing else [part[::-1] for part in parts]:
+            destination[...] = source
+        if packing and tail:
+            blocks[:, whole, tail:] = 0
+        return out
+
+    def pack(x: Any, out: Any) -> Any:
+        return jt.to_layout(x, "NCHW16c", source="NCHW", out=out)
+
+    def unpack(x: Any, out: Any) -> Any:
+        return jt.to_layout(x, "NCHW", source="NCHW16c", sizes={"C": channels}, out=out)
+
+    peers = {name: [by_slices] for name in ("numpy", "torch", "cupy")}
+    if packing:
+        return Job(plain, "float32", pack, peers, out_shape=packed)
+    return Job(packed, "float32", unpack, peers, out_shape=plain)
+
+
+def _copies_of(view: Callable[[Any], Any]) -> dict[str, Sequence[Idiom]]:
+    """Return each array library's way to make `view(x)` dense."""
+
+    def with_numpy(library: Any, x: Any, out: Any) -> Any:
+        if out is None:
+            return view(x).copy()
+        library.copyto(out, view(x))
+        return out
+
+    def with_torch(torch: Any, x: Any, out: Any) -> Any:
+        if out is None:
+            return view(x).clone(memory_format=torch.contiguous_format)
+        return out.copy_(view(x))
+
+    return {
+        "numpy": [with_numpy],
+        "cupy": [with_numpy],
+        "torch": [with_torch],
+        "torch.compile": [lambda torch, x, _: with_torch(torch, x, None)],
+        "jax": [lambda _, x, __: view(x)],
+    }

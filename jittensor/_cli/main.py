@@ -1,0 +1,50 @@
+"""Parses the command line and runs the command."""
+
+import argparse
+import sys
+import time
+from collections.abc import Sequence
+
+import jittensor as jt
+from jittensor._cli import bench
+from jittensor._cli.info import facts
+
+INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    parser = argparse.ArgumentParser("python -m jittensor")
+    parser.add_argument("--version", action="version", version=jt.__version__)
+    commands = parser.add_subparsers(required=True, dest="command")
+    for name, run, purpose in [
+        ("bench", bench.run, "check and time transforms beside other libraries"),
+        ("info", _info, "show the devices, vector width, threads and cache folder"),
+        ("warmup", _warmup, "compile the common kernels into the cache"),
+    ]:
+        commands.add_parser(name, help=purpose, description=purpose).set_defaults(run=run)
+    bench.add_options(commands.choices["bench"])
+    options = parser.parse_args(arguments)
+    try:
+        return int(options.run(options))
+    except (bench.UsageError, jt.DeviceError) as error:
+        print(f"{parser.prog} {options.command}: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _info(_: argparse.Namespace) -> int:
+    found = facts()
+    width = max(map(len, found))
+    for name, value in found.items():
+        print(f"{name:<{width}}  {value}")
+    return 0
+
+
+def _warmup(_: argparse.Namespace) -> int:
+    print("Compiling the common kernels...", flush=True)
+    start = time.perf_counter()
+    jt.warmup()
+    print(f"Done in {time.perf_counter() - start:.1f} s. Cache folder: {facts()['cache folder']}")
+    return 0
