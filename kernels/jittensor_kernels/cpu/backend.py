@@ -1,0 +1,121 @@
+"""The CPU back end: schedules each move, and runs each stage as one native call."""
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jittensor_kernels.address import address_of
+from jittensor_kernels.backend import Stages
+from jittensor_kernels.cpu.host import LINE, host
+from jittensor_kernels.cpu.pool import entry_point, own_scratch, pool
+from jittensor_kernels.cpu.records import WORD, Call, Task
+from jittensor_kernels.cpu.schedule import rules
+from jittensor_kernels.cpu.schedule.job import Job, pair_bytes
+from jittensor_kernels.cpu.threads import allowed_threads
+from jittensor_kernels.move import Move
+from jittensor_kernels.simplify import simplify
+
+CHUNKS_PER_CALL = 4096
+"""Python sees Ctrl-C only between native calls, so a huge stage takes several."""
+
+
+class HostMemory(NamedTuple):
+    address: int
+    owner: NDArray[Any]
+
+
+class Stage:
+    """Moves that run together, as a table of tasks."""
+
+    def __init__(self, moves: Sequence[Move], traffic: rules.Traffic) -> None:
+        moves = [simplify(move) for move in moves]
+        self.jobs = [rules.schedule(move, traffic) for move in moves]
+        nbytes = sum(map(rules.bytes_touched, moves))
+        self.chunks = 0
+        tasks = []
+        for move, job in zip(moves, self.jobs, strict=True):
+            units = rules.chunk_units(job.units, rules.bytes_touched(move), nbytes)
+            tasks.append(_task(move, job, self.chunks, units))
+            self.chunks += -(-job.units // units)
+        self.threads = min(rules.useful_threads(nbytes), self.chunks)
+        self._table = np.array(tasks, np.int64)
+        self.tasks = address_of(self._table), len(tasks)
+
+    def explain(self) -> str:
+        threads = min(self.threads, allowed_threads())
+        counts: dict[Job, int] = {}
+        for job in self.jobs:
+            counts[job] = counts.get(job, 0) + 1
+        lines = [("" if n == 1 else f"{n} times: ") + job.explain() for job, n in counts.items()]
+        return "\n".join([*lines, f"on {threads} thread{'s' * (threads > 1)} of the CPU"])
+
+
+class CpuProgram:
+    def __init__(self, stages: Stages, traffic: rules.Traffic | None = None) -> None:
+        stages = [kept for moves in stages if (kept := [m for m in moves if m.size * m.itemsize])]
+        every_move = [move for moves in stages for move in moves]
+        traffic = traffic or rules.traffic(sum(map(rules.bytes_touched, every_move)), host())
+        self._stages = [Stage(moves, traffic) for moves in stages]
+        self._packer: Callable[..., bytes] | None = None
+        self._lone_call: tuple[int, ...] | None = None
+
+    def run(self, addresses: Sequence[int], owners: object = None, stream: int = 0) -> None:
+        if self._lone_call and self._packer:
+            self._enter(self._packer(*self._lone_call, *addresses))
+            return
+        if not self._stages:
+            return
+        pack = self._packer or self._link(len(addresses))
+        scratch = own_scratch() if self._needs_scratch else 0
+        for stage in self._stages:
+            threads = min(stage.threads, allowed_threads())
+            board = pool.board(threads) if threads > 1 else 0
+            for first in range(0, stage.chunks, CHUNKS_PER_CALL):
+                stop = min(first + CHUNKS_PER_CALL, stage.chunks)
+                self._enter(pack(*stage.tasks, first, stop, threads, board, scratch, *addresses))
+
+    def explain(self) -> str:
+        return "\nthen\n".join(stage.explain() for stage in self._stages) or "no kernel runs"
+
+    def _link(self, buffers: int) -> Callable[..., bytes]:
+        """Load every kernel before the first runs, so that a failure leaves nothing written."""
+        jobs = {job for stage in self._stages for job in stage.jobs}
+        for job in jobs:
+            job.link()
+        self._enter = entry_point()
+        self._needs_scratch = any(job.needs_scratch for job in jobs)
+        self._packer = struct.Struct(f"{len(Call._fields) + buffers}q").pack
+        stage, *later = self._stages
+        if not later and stage.threads == 1 and not self._needs_scratch:
+            self._lone_call = (*stage.tasks, 0, stage.chunks, 1, 0, 0)
+        return self._packer
+
+
+class CpuBackend:
+    def prepare(self, stages: Stages) -> CpuProgram:
+        return CpuProgram(stages)
+
+    def allocate(self, nbytes: int, stream: int = 0) -> HostMemory:
+        owner = np.empty(nbytes + LINE, np.uint8)
+        return HostMemory(-(-address_of(owner) // LINE) * LINE, owner)
+
+    def upload(self, host: NDArray[Any], stream: int = 0) -> HostMemory:
+        return HostMemory(address_of(host), host)
+
+
+def _task(move: Move, job: Job, first_chunk: int, chunk_units: int) -> Task:
+    return Task(
+        job=job.address,
+        first_chunk=first_chunk,
+        chunk_units=chunk_units,
+        source=move.source,
+        src_offset=move.src_offset,
+        dst_offset=move.dst_offset,
+        indices=move.gather.indices if move.gather else 0,
+        index_offset=move.index_offset * WORD,
+        coefs=move.coefs,
+        coef_offset=move.coef_offset * pair_bytes(move),
+    )

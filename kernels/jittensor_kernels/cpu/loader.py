@@ -1,0 +1,92 @@
+"""Turns the name of a kernel variant into the address of its machine code.
+
+Kernels are self-contained C functions, so one that is cached loads without importing Numba.
+"""
+
+import functools
+import os
+import sys
+import threading
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from jittensor_kernels import cache
+from jittensor_kernels.cpu.host import host
+
+
+class Kernel(NamedTuple):
+    """A module of `cpu.native`, and the arguments of its `build` function."""
+
+    module: str
+    variant: tuple[Hashable, ...] = ()
+
+
+_lock = threading.RLock()
+_loaded: dict[Kernel, int] = {}
+_held_over_fork: list[Any] = []
+
+
+def load(kernel: Kernel) -> int:
+    """Return the address of `kernel`, from memory, from the disk cache or from the compiler."""
+    with _lock:
+        if kernel not in _loaded:
+            key = f"{_build_key()} {kernel}"
+            payload = cache.read(key)
+            if payload is None:
+                from jittensor_kernels.cpu.native.compiler import compile_kernel
+
+                symbol, code = compile_kernel(kernel, host())
+                payload = symbol.encode() + b"\0" + code
+                cache.write(key, payload)
+            _loaded[kernel] = _link(payload)
+        return _loaded[kernel]
+
+
+@functools.cache
+def _build_key() -> str:
+    cpu = host()
+    settings = [os.environ.get(name) for name in ("NUMBA_OPT", "NUMBA_DEBUGINFO")]
+    sources = cache.source_digest("cpu")
+    return repr(
+        (sources, llvmlite.__version__, cpu.triple, cpu.name, sorted(cpu.features), settings)
+    )
+
+
+def _link(payload: bytes) -> int:
+    symbol, _, code = payload.partition(b"\0")
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    machine = llvm.Target.from_triple(host().triple).create_target_machine(jit=True)
+    # An engine each, since Numba's symbols are unique only within the process that compiled them.
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    address = engine.get_function_address(symbol.decode())
+    engine.detach()  # Workers run this code until the process ends, so it is never freed.
+    return int(address)
+
+
+def _before_fork() -> None:
+    """Wait for any compile, ours or the program's: a child would inherit its lock, held for ever."""
+    _lock.acquire()
+    _held_over_fork.append(_lock)
+    module = sys.modules.get("numba.core.compiler_lock")
+    if numba_lock := getattr(module, "global_compiler_lock", None):
+        numba_lock.acquire()
+        _held_over_fork.append(numba_lock)
+
+
+def _after_fork() -> None:
+    held = _held_over_fork[::-1]
+    _held_over_fork.clear()
+    for lock in held:
+        lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )

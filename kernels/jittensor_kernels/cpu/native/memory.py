@@ -1,0 +1,109 @@
+"""Raw memory for kernels: words, records, stack space, prefetches and short copies."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from jittensor_kernels.cpu.host import LINE
+from jittensor_kernels.cpu.native import emit
+from jittensor_kernels.cpu.native.emit import I8, I64, Builder, Value, instructions
+from jittensor_kernels.cpu.records import WORD
+
+Record = TypeVar("Record")
+
+
+@instructions
+def peek(builder: Builder, table: Value, number: Value) -> Value:
+    """Read entry `number` of a table of int64."""
+    return emit.load(builder, builder.add(table, builder.mul(number, I64(WORD))), I64)
+
+
+@instructions
+def poke(builder: Builder, table: Value, number: Value, value: Value) -> None:
+    emit.store(builder, value, builder.add(table, builder.mul(number, I64(WORD))))
+
+
+def reader(kind: type[Record], skip: int = 0) -> Callable[[int, int], Record]:
+    """Return `read(table, number)` for a table of named tuples that starts after `skip` bytes."""
+    count = len(cast(Any, kind)._fields)
+    result = types.NamedUniTuple(types.int64, count, kind)
+
+    def typer(context: Any, table: Any, number: Any) -> Any:
+        def lower(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+            start = builder.add(values[0], builder.mul(values[1], I64(count * WORD)))
+            return emit.load(builder, start, context.get_value_type(result), skip)
+
+        return result(types.int64, types.int64), lower
+
+    return cast(Callable[[int, int], Record], intrinsic(typer))
+
+
+def stack_space(nbytes: int) -> Callable[..., int]:
+    """Return a function that gives the address of `nbytes` of stack, aligned to a line."""
+
+    def reserve(builder: Builder) -> Value:
+        with builder.goto_entry_block():
+            space = builder.alloca(ir.ArrayType(I8, nbytes))
+        space.align = LINE
+        return builder.ptrtoint(space, I64)
+
+    return instructions(reserve)
+
+
+@instructions
+def prefetch(builder: Builder, address: Value) -> None:
+    emit.prefetch(builder, address)
+
+
+@instructions
+def prefetch_for_write(builder: Builder, address: Value) -> None:
+    emit.prefetch(builder, address, write=True)
+
+
+def emit_ends(builder: Builder, dst: Value, src: Value, nbytes: Value, width: int) -> None:
+    """Copy from `width` to `2 * width` bytes as two accesses that may overlap."""
+    kind = emit.vector(1, width)
+    for offset in (I64(0), builder.sub(nbytes, I64(width))):
+        value = emit.load(builder, builder.add(src, offset), kind)
+        emit.store(builder, value, builder.add(dst, offset))
+
+
+@instructions
+def copy_short(builder: Builder, dst: Value, src: Value, nbytes: Value) -> None:
+    """Copy at most a line, touching no other byte."""
+    done = builder.append_basic_block()
+    for width in (32, 16, 8, 4, 2, 1):
+        with builder.if_then(builder.icmp_signed(">=", nbytes, I64(width))):
+            emit_ends(builder, dst, src, nbytes, width)
+            builder.branch(done)
+    builder.branch(done)
+    builder.position_at_end(done)
+
+
+def emit_line(builder: Builder, value: Value, dst: Value, stream: Value) -> None:
+    """Store a line, past the cache if `stream` is set."""
+    with builder.if_else(cgutils.is_true(builder, stream)) as (streamed, cached):
+        with streamed:
+            emit.store(builder, value, dst, stream=True)
+        with cached:
+            emit.store(builder, value, dst)
+
+
+@instructions
+def copy_line(builder: Builder, dst: Value, src: Value, stream: Value) -> None:
+    emit_line(builder, emit.load(builder, src, emit.vector(8, LINE)), dst, stream)
+
+
+@instructions
+def splice_line(
+    builder: Builder, dst: Value, first: Value, second: Value, cut: Value, stream: Value
+) -> None:
+    """Write the first `cut` bytes of the line at `first`, and the rest of the one at `second`."""
+    kind = emit.vector(1, LINE)
+    cuts = emit.splat(builder, builder.trunc(cut, I8), LINE)
+    early = builder.icmp_signed("<", kind(list(range(LINE))), cuts)
+    line = builder.select(early, emit.load(builder, first, kind), emit.load(builder, second, kind))
+    emit_line(builder, builder.bitcast(line, emit.vector(8, LINE)), dst, stream)

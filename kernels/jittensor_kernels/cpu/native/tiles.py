@@ -1,0 +1,144 @@
+"""Tiles: the two sides are dense along different loops, so blocks are transposed in registers.
+
+A row is dense in the source and a column in the destination; either may span several loops, so
+their offsets come from small tables. A unit is a strip of rows across a band of columns.
+
+To write whole cache lines into an unaligned destination, the rows are rotated until tiles start on
+a line. The first tile then holds the end and the start of each column: the seam. Where one column
+follows another in memory, their shared line is spliced from the two.
+"""
+
+from jittensor_kernels.cpu.host import LINE, Host
+from jittensor_kernels.cpu.native import emit
+from jittensor_kernels.cpu.native.emit import Builder, Value, instructions
+from jittensor_kernels.cpu.native.ladder import emit_tile
+from jittensor_kernels.cpu.native.memory import (
+    copy_line,
+    copy_short,
+    peek,
+    poke,
+    splice_line,
+    stack_space,
+)
+from jittensor_kernels.cpu.native.walk import (
+    Family,
+    divide,
+    job_reader,
+    list_offsets,
+    locate,
+    smaller,
+)
+from jittensor_kernels.cpu.records import MAX_COLUMNS, MAX_ROWS, WORD, Tiles
+from jittensor_kernels.cpu.variants import Tile
+
+read_job = job_reader(Tiles)
+row_space = stack_space(MAX_ROWS * WORD)
+column_space = stack_space(MAX_COLUMNS * WORD)
+
+
+def build(host: Host, tile: Tile, stream: bool) -> Family:
+    item, tile_rows, tile_columns = tile.item, tile.rows, tile.columns
+    seam_space = stack_space((tile_columns + 1) * LINE)
+    seam_column_space = stack_space(tile_columns * WORD)
+
+    @instructions
+    def transpose(builder: Builder, src: Value, rows: Value, dst: Value, columns: Value) -> None:
+        emit_tile(builder, tile, src, rows, dst, columns, False)
+
+    @instructions
+    def stream_out(builder: Builder, src: Value, rows: Value, dst: Value, columns: Value) -> None:
+        emit_tile(builder, tile, src, rows, dst, columns, stream)
+
+    @instructions
+    def prefetch_rows(builder: Builder, src: Value, rows: Value) -> None:
+        for row in range(tile_rows):
+            emit.prefetch(builder, builder.add(src, emit.entry(builder, rows, row)))
+
+    def tiles(
+        record: int, src: int, dst: int, _: int, __: int, ___: int, start: int, stop: int
+    ) -> None:
+        job = read_job(record, 0)
+        src += job.src_start
+        dst += job.dst_start
+        aligned = job.whole_lines != 0 and dst % item == 0
+        skew = dst % LINE if aligned else 0
+        turn = divide(skew, item)
+        rows, next_rows, columns = row_space(), row_space(), column_space()
+        seam, seam_columns = seam_space(), seam_column_space()
+        for number in range(tile_columns):
+            poke(seam_columns, number, (number + 1) * LINE)
+        listed_band = -1
+        open_line = 0
+
+        # The levels give a unit's first row as `coef` and its first column as `indices`. Each
+        # round lists the rows of the unit after it, for the prefetches.
+        next_unit = locate(job.levels, job.depth, start)
+        for unit in range(start - 1, stop):
+            here = next_unit
+            rows, next_rows = next_rows, rows
+            next_unit = locate(job.levels, job.depth, unit + 1)
+            next_count = smaller(job.strip_rows, job.rows - next_unit.coef)
+            list_offsets(
+                next_rows,
+                job.row_loops,
+                job.row_depth,
+                next_unit.coef + job.rows - turn,
+                next_count,
+                src + next_unit.src,
+            )
+            if unit < start:
+                continue
+            row_count = smaller(job.strip_rows, job.rows - here.coef)
+            column_count = smaller(job.band_columns, job.columns - here.indices)
+            if here.indices != listed_band:
+                listed_band = here.indices
+                list_offsets(
+                    columns, job.column_loops, job.column_depth, listed_band, column_count, 0
+                )
+            target = dst + here.dst - skew
+            lead = smaller(job.columns_ahead, column_count)
+
+            done = 0
+            while done < column_count:
+                column = smaller(done, column_count - tile_columns)
+                later_rows, later_count, later = rows, row_count, done + lead
+                if later >= column_count:
+                    later_rows, later_count, later = next_rows, next_count, later - column_count
+                later *= item
+                prefetching = lead != 0 and done * item % LINE < tile_columns * item
+
+                row = 0
+                while row < row_count:
+                    row = smaller(row, row_count - tile_rows)
+                    if prefetching:
+                        table = later_rows + smaller(row, later_count - tile_rows) * WORD
+                        if later < LINE:
+                            prefetch_rows(0, table)
+                        prefetch_rows(later + LINE - 1, table)
+                    at_seam = skew != 0 and here.coef + row == 0
+                    base, table = target + row * item, columns + column * WORD
+                    if at_seam:
+                        base, table = seam, seam_columns
+                    if stream and aligned and not at_seam:
+                        stream_out(column * item, rows + row * WORD, base, table)
+                    else:
+                        transpose(column * item, rows + row * WORD, base, table)
+                    row += tile_rows
+
+                    if at_seam:
+                        earlier = seam
+                        for number in range(done - column, tile_columns):
+                            line = target + peek(columns, column + number)
+                            ends = seam + (number + 1) * LINE
+                            if line == open_line:
+                                splice_line(line, earlier, ends, skew, stream)
+                            else:
+                                copy_short(open_line, earlier, skew if open_line else 0)
+                                copy_short(line + skew, ends + skew, LINE - skew)
+                            open_line, earlier = line + job.rows * item, ends
+                        copy_line(seam, earlier, False)
+                done += tile_columns
+        if open_line:
+            copy_short(open_line, seam, skew)
+
+    return tiles

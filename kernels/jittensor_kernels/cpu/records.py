@@ -1,0 +1,184 @@
+"""The tables that schedulers fill and kernels read. Every field is one int64.
+
+A field that names a table holds its address. Offsets into indices and coefficients are in bytes.
+"""
+
+from typing import NamedTuple
+
+WORD = 8
+"""Bytes in a field, and in a gather's index."""
+
+SCRATCH_BYTES = 1 << 20
+"""The working memory of one thread."""
+
+MAX_COLUMNS = 2048
+MAX_ROWS = 512
+"""A unit of the tiles kernel is at most this large, so that its tables fit on the stack."""
+
+
+class Offsets(NamedTuple):
+    src: int
+    dst: int
+    coef: int
+    indices: int
+
+
+class Level(NamedTuple):
+    """One loop over boxes, innermost first. Box `i` starts at position `min(i * block, last)`."""
+
+    boxes: int
+    block: int
+    last: int
+    src: int
+    dst: int
+    coef: int
+    indices: int
+
+
+class Rows(NamedTuple):
+    levels: int
+    depth: int
+    runs: int
+    run_count: int
+    run_bytes: int
+    gather_stride: int
+    runs_ahead: int
+    """How many runs the prefetches lead by."""
+
+
+class General(NamedTuple):
+    levels: int
+    depth: int
+    runs: int
+    run_count: int
+    run_items: int
+    src_step: int
+    dst_step: int
+    index_step: int
+    gather_stride: int
+    item: int
+
+
+class Narrow(NamedTuple):
+    levels: int
+    depth: int
+    runs: int
+    run_count: int
+    run_cells: int
+    planes: int
+    """The offset of each source plane, then of each destination plane."""
+    whole_lines: int
+    """Whether a step that starts on a line in one destination plane does so in all."""
+
+
+class Tiles(NamedTuple):
+    levels: int
+    depth: int
+    src_start: int
+    dst_start: int
+    row_loops: int
+    """(extent, source stride) pairs, innermost first, of the loops dense in the destination."""
+    row_depth: int
+    rows: int
+    strip_rows: int
+    column_loops: int
+    """(extent, destination stride) pairs of the loops dense in the source."""
+    column_depth: int
+    columns: int
+    band_columns: int
+    whole_lines: int
+    """Whether every column is whole cache lines long, and starts at the same place in a line."""
+    columns_ahead: int
+    """How many columns the prefetches lead by, or 0 for none."""
+
+
+class Staged(NamedTuple):
+    levels: int
+    depth: int
+    runs: int
+    run_count: int
+    run_items: int
+    fill: int
+    """The job that copies a box of the source to scratch, or 0 to read it in place."""
+    spread: int
+    """The job that lays out a pair of coefficients for each item of a box, or 0."""
+    spread_at: int
+    scatter: int
+    """The job that copies a converted box from scratch, or 0 to write it in place."""
+    scatter_at: int
+    lines: int
+    """Offsets that touch every cache line of a box of the source."""
+    line_count: int
+    lines_per_step: int
+    stream: int
+
+
+class Unaligned(NamedTuple):
+    src_loops: int
+    coef_loops: int
+    src_depth: int
+    dst_loops: int
+    dst_depth: int
+    items: int
+    piece_items: int
+    src_item: int
+    dst_item: int
+    pair_bytes: int
+    convert: int
+    """The job that converts one dense piece, or 0."""
+
+
+class JobHead(NamedTuple):
+    """What precedes a family's record."""
+
+    kernel: int
+    units: int
+
+
+class Task(NamedTuple):
+    """A job on the buffers of one move. A stage's tasks number their chunks consecutively."""
+
+    job: int
+    first_chunk: int
+    chunk_units: int
+    source: int
+    src_offset: int
+    dst_offset: int
+    indices: int
+    index_offset: int
+    coefs: int
+    coef_offset: int
+
+
+class Call(NamedTuple):
+    """One native call: a range of a stage's chunks. The buffers' addresses follow it."""
+
+    tasks: int
+    task_count: int
+    first_chunk: int
+    stop_chunk: int
+    threads: int
+    board: int
+    scratch: int
+
+
+class Board(NamedTuple):
+    """The head of the pool's shared memory. Seat `i` follows, at `(i + 1) * SEAT_BYTES`."""
+
+    taken: int
+    call: int
+    acquire: int
+    release: int
+
+
+class Seat(NamedTuple):
+    """One thread's part of the board. Seat 0 is the caller's."""
+
+    state: int
+    lock: int
+    next_chunk: int
+    stop_chunk: int
+
+
+SEAT_BYTES = 128
+"""Two cache lines, since processors fetch lines in pairs."""

@@ -1,0 +1,1 @@
+"""Chooses a kernel and its blocking for each move. Start at `rules`. Nothing here imports Numba."""

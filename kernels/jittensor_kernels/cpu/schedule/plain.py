@@ -1,0 +1,72 @@
+"""Blocking for the two families that need no shuffles: rows and general."""
+
+from jittensor_kernels.cpu.host import LINE
+from jittensor_kernels.cpu.loader import Kernel
+from jittensor_kernels.cpu.records import WORD, General, Rows
+from jittensor_kernels.cpu.schedule.boxes import Boxes, box_count, offset_table
+from jittensor_kernels.cpu.schedule.job import Job, Traffic, stores
+from jittensor_kernels.move import Loop, Move
+
+ROW_BOX_BYTES = 32 << 10
+ROW_STRETCH_BYTES = 8 << 10
+"""Of the destination, per box: each stretch has a partial line at both ends."""
+ROW_SOURCE_BYTES = 512
+ROW_BYTES_AHEAD = 4096
+
+GENERAL_BOX_ITEMS = 2048
+SHORT_LOOP = 8
+
+
+def rows_job(move: Move, traffic: Traffic) -> Job:
+    """Schedule a move whose items are at least a line long."""
+    boxes = Boxes([*move.loops, Loop(move.itemsize, 1, 1)])
+    boxes.cover_destination(max(ROW_STRETCH_BYTES, min(move.itemsize, ROW_BOX_BYTES)))
+    boxes.cover_source(ROW_SOURCE_BYTES)
+    boxes.fill(ROW_BOX_BYTES)
+    *inside, run = boxes.inside
+    levels, runs = boxes.levels(), offset_table(inside)
+    stream = traffic is Traffic.STREAMED
+    job = Job(move)
+    record = Rows(
+        levels=job.table(levels),
+        depth=len(levels),
+        runs=job.table(runs),
+        run_count=len(runs),
+        run_bytes=run.extent,
+        gather_stride=move.gather.src if move.gather else 0,
+        runs_ahead=max(1, min(ROW_BYTES_AHEAD // run.extent, len(runs))),
+    )
+    words = f"runs of {run.extent} bytes{stores(stream)}"
+    return job.finish(Kernel("rows", (stream,)), box_count(levels), record, words)
+
+
+def general_job(move: Move) -> Job:
+    """Schedule a move whose items are shorter than a line."""
+    item = move.itemsize
+    boxes = Boxes(move.loops or [Loop(1, 0, 0)])
+    boxes.cover_destination(max(LINE // item, 32))
+    boxes.cover_source(max(LINE // item, 8))
+    boxes.fill(GENERAL_BOX_ITEMS)
+    inside = boxes.inside
+    # The box is in cache, so any loop can be the inner one. A short one would be all overhead.
+    run = (
+        inside[-1] if inside[-1].extent >= SHORT_LOOP else max(inside[::-1], key=lambda x: x.extent)
+    )
+    inside.remove(run)
+    levels, runs = boxes.levels(), offset_table(inside)
+    job = Job(move)
+    record = General(
+        levels=job.table(levels),
+        depth=len(levels),
+        runs=job.table(runs),
+        run_count=len(runs),
+        run_items=run.extent,
+        src_step=run.src,
+        dst_step=run.dst,
+        index_step=run.index * WORD,
+        gather_stride=move.gather.src if move.gather else 0,
+        item=item,
+    )
+    width = 1 << item.bit_length() - 1
+    kernel = Kernel("general", (width, width == item, move.gather is not None))
+    return job.finish(kernel, box_count(levels), record, f"blocks of {boxes.items} items")

@@ -1,0 +1,114 @@
+"""Finds the rows and columns of a transposition, and the tile that suits them."""
+
+import math
+from typing import NamedTuple
+
+from jittensor_kernels.cpu.host import LANE, LINE, Host
+from jittensor_kernels.cpu.loader import Kernel
+from jittensor_kernels.cpu.records import MAX_COLUMNS, MAX_ROWS, Level, Tiles
+from jittensor_kernels.cpu.schedule.boxes import box_count, level
+from jittensor_kernels.cpu.schedule.job import Job, Traffic, stores
+from jittensor_kernels.cpu.variants import Tile
+from jittensor_kernels.move import Loop, Move
+
+TILE_ITEMS = (1, 2, 3, 4, 5, 6, 7, 8, 16)
+
+STRIP_BYTES = 256
+"""Of each column, per strip. Memory takes streamed lines faster in fours than singly."""
+UNIT_BYTES = 256 << 10
+BYTES_AHEAD = 256
+
+
+class Transposition(NamedTuple):
+    """The loops dense in the destination, those dense in the source, and the rest."""
+
+    down: list[Loop]
+    across: list[Loop]
+    outer: list[Loop]
+    tile: Tile
+
+    @property
+    def whole_lines(self) -> bool:
+        item = self.tile.item
+        pitches = [_extent(self.down) * item, *(loop.dst for loop in self.across + self.outer)]
+        return self.tile.rows * item == LINE and not any(pitch % LINE for pitch in pitches)
+
+
+def find_transposition(move: Move, host: Host) -> Transposition | None:
+    item = move.itemsize
+    if item not in TILE_ITEMS or move.gather:
+        return None
+    outer = list(move.loops)
+    down: list[Loop] = []
+    across: list[Loop] = []
+    while True:
+        rows, columns = _extent(down), _extent(across)
+        below = [loop for loop in outer if loop.dst == rows * item]
+        beside = [loop for loop in outer if abs(loop.src) == columns * item]
+        if not below and not beside:
+            break
+        # The shorter side grows first, since both may want the same loop.
+        side, loop = (
+            (down, below[0]) if below and (rows <= columns or not beside) else (across, beside[0])
+        )
+        side.append(loop)
+        outer.remove(loop)
+    tile = _choose_tile(item, _extent(down), _extent(across), host)
+    return Transposition(down, across, outer, tile) if tile and down and across else None
+
+
+def tiles_job(move: Move, found: Transposition, traffic: Traffic) -> Job:
+    down, across, outer, tile = found
+    item, rows, columns = move.itemsize, _extent(down), _extent(across)
+    strip = _block(rows, min(STRIP_BYTES // tile.slot, MAX_ROWS // 2), tile.rows)
+    band = _block(columns, min(UNIT_BYTES // (strip * item), MAX_COLUMNS // 2), tile.columns)
+    # A unit's first row and column come back in the places of the coefficient and index offsets.
+    levels = [
+        Level(-(-rows // strip), strip, rows - tile.rows, 0, item, 1, 0),
+        Level(-(-columns // band), band, columns - tile.columns, item, 0, 0, 1),
+        *(level(loop) for loop in sorted(outer, key=lambda loop: abs(loop.src))),
+    ]
+    backwards = [loop for loop in across if loop.src < 0]
+    stream = traffic is Traffic.STREAMED and found.whole_lines
+    job = Job(move)
+    record = Tiles(
+        levels=job.table(levels),
+        depth=len(levels),
+        src_start=sum((loop.extent - 1) * loop.src for loop in backwards),
+        dst_start=sum((loop.extent - 1) * loop.dst for loop in backwards),
+        row_loops=job.table([(loop.extent, loop.src) for loop in down]),
+        row_depth=len(down),
+        rows=rows,
+        strip_rows=strip,
+        column_loops=job.table([(x.extent, x.dst if x.src > 0 else -x.dst) for x in across]),
+        column_depth=len(across),
+        columns=columns,
+        band_columns=band,
+        whole_lines=found.whole_lines,
+        columns_ahead=0 if traffic is Traffic.NEAR else BYTES_AHEAD // tile.slot,
+    )
+    words = f"{rows} x {columns} items in tiles of {tile.rows} x {tile.columns}{stores(stream)}"
+    return job.finish(Kernel("tiles", (tile, stream)), box_count(levels), record, words)
+
+
+def _choose_tile(item: int, rows: int, columns: int, host: Host) -> Tile | None:
+    """A tile writes up to a line of each column, and reads a register or one lane of each row."""
+    slot = 1 << (item - 1).bit_length()
+    if min(rows, columns) * slot < LANE:
+        return None
+    height = min(LINE // slot, 1 << rows.bit_length() - 1)
+    register = min(height * slot, host.vector_bytes if item == slot else host.shuffle_bytes(1))
+    wide = register // slot
+    # The last tile steps back over the one before, which wastes too much of a short side.
+    fits = columns >= wide and 4 * (-columns % wide) <= columns
+    return Tile(item, height, wide if fits else LANE // slot, register)
+
+
+def _block(extent: int, wanted: int, multiple: int) -> int:
+    """Cut `extent` into nearly equal blocks of whole tiles, each under twice `wanted`."""
+    count = max(1, extent // wanted)
+    return -(-extent // (count * multiple)) * multiple
+
+
+def _extent(loops: list[Loop]) -> int:
+    return math.prod(loop.extent for loop in loops)

@@ -1,0 +1,141 @@
+"""Random moves, and a check of one against the reference with a guard page at each end."""
+
+import ctypes
+import math
+import mmap
+
+import numpy as np
+
+from jittensor_kernels.cpu import backend
+from jittensor_kernels.move import ITEMSIZES, Conversion, Gather, Loop, Move
+from tests.engine import reference
+
+DST, SRC, COEFS, INDICES = range(4)
+ITEMS = [1, 1, 2, 2, 4, 4, 4, 8, 8, 16, 3, 6, 12, 5, 24, 56, 64, 100]
+EXTENTS = [1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 15, 16, 16, 17, 31, 32, 48, 64, 65, 100, 128, 257, 1100]
+CONVERSIONS = [
+    ("uint8", "float32"),
+    ("float32", "float16"),
+    ("float32", "int8"),
+    ("int16", "float64"),
+    ("bfloat16", "float32"),
+]
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def fenced(nbytes, at_end):
+    """Return bytes that touch an unreadable page at their start, or at their end."""
+    page = mmap.PAGESIZE
+    size = -(-nbytes // page) * page
+    whole = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
+    for guard in (0, page + size):
+        assert _libc.mprotect(ctypes.c_void_p(whole.ctypes.data + guard), page, 0) == 0
+    start = page + size - nbytes if at_end else page
+    return whole[start : start + nbytes]
+
+
+def random_shape(rng, budget):
+    shape = []
+    for _ in range(rng.choice([0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 8])):
+        fitting = [n for n in EXTENTS if n * math.prod(shape) <= budget]
+        shape.append(rng.choice(fitting))
+    if shape and rng.random() < 0.3:
+        shape[-1] *= max(1, budget // math.prod(shape) // rng.choice([1, 2, 3]))
+    rng.shuffle(shape)
+    return shape
+
+
+def random_strides(rng, shape, item, odd, may_repeat=False):
+    """Strides of a permuted array which, with chance `odd` an axis, is stepped, cut or flipped."""
+    order = list(range(len(shape)))
+    if rng.random() < 0.8:
+        rng.shuffle(order)
+    strides, step = [0] * len(shape), item
+    for axis in reversed(order):
+        if rng.random() < odd:
+            step = rng.choice([2 * step, 3 * step, step + item, step + 1])
+        strides[axis] = -step if rng.random() < odd else step
+        if may_repeat and rng.random() < odd / 2:
+            strides[axis] = 0
+        else:
+            step *= shape[axis]
+    return strides
+
+
+def reach(shape, strides, item):
+    """Return the offset of the first item, and the bytes from the lowest to the highest."""
+    steps = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
+    return -sum(min(0, step) for step in steps), sum(map(abs, steps)) + item
+
+
+def random_move(rng, budget):
+    conversion = None
+    item = dst_item = rng.choice(ITEMS)
+    if rng.random() < 0.2:
+        conversion = Conversion(*rng.choice(CONVERSIONS), scaled=rng.random() < 0.6)
+        item, dst_item = ITEMSIZES[conversion.src], ITEMSIZES[conversion.dst]
+    shape = random_shape(rng, budget // item)
+    src = random_strides(rng, shape, item, rng.choice([0, 0, 0.1, 0.3]), may_repeat=True)
+    coef, index = [0] * len(shape), [0] * len(shape)
+    if shape and conversion and conversion.scaled and rng.random() < 0.8:
+        coef[rng.randrange(len(shape))] = 1
+    dst_shape, dst_loops, gather = shape, None, None
+    if len(shape) > 1 and rng.random() < 0.05:
+        dst_shape = shape[1:] + shape[:1]
+    dst = random_strides(rng, dst_shape, dst_item, rng.choice([0, 0, 0, 0.2]))
+    src_offset, _ = reach(shape, src, item)
+    dst_offset, _ = reach(dst_shape, dst, dst_item)
+    if dst_shape is not shape:
+        dst_loops = tuple(Loop(n, 0, stride) for n, stride in zip(dst_shape, dst, strict=True))
+        dst = [0] * len(shape)
+    elif shape and rng.random() < 0.1:
+        axis = rng.randrange(len(shape))
+        gather = Gather(INDICES, shape[axis], src[axis], coef[axis])
+        src[axis], coef[axis], index[axis] = 0, 0, 1
+    loops = tuple(map(Loop, shape, src, dst, coef, index))
+    return Move(
+        loops, item, SRC, src_offset, dst_offset, conversion, COEFS, 0, gather, 0, dst_loops
+    )
+
+
+def buffers_for(move, rng):
+    """Return fenced buffers of exactly the bytes that `move` spans, and the move to run on them."""
+    values = np.random.default_rng(rng.getrandbits(32))
+    picked = [(move.gather.bound, *move.gather[2:])] if move.gather else []
+    read = [(loop.extent, loop.src, loop.coef) for loop in move.loops] + picked
+    extents, src, coef = zip(*read, strict=True) if read else ((), (), ())
+    written = move.dst_loops or move.loops
+    _, src_bytes = reach(extents, src, move.itemsize)
+    _, dst_bytes = reach([x.extent for x in written], [x.dst for x in written], move.dst_itemsize)
+    # A fenced start is aligned, so some destinations begin a little after it.
+    skew = rng.choice([0, 0, 1, 4, 16, 16, 32, 48])
+    dst, source = (fenced(n, rng.random() < 0.5) for n in (dst_bytes + skew, src_bytes))
+    dst[:] = 0xA5
+    source[:] = np.frombuffer(values.bytes(src_bytes), np.uint8)
+    pairs = np.zeros(0)
+    if move.conversion:
+        # No exponent is all ones and every scale is a power of two: neither NaN payloads nor a
+        # fused multiply can change a bit.
+        source &= 0x3F
+        count = reach(extents, coef, 1)[1]
+        pairs = np.stack([2.0 ** values.integers(0, 4, count), values.integers(1, 9, count)], 1)
+        pairs = pairs.astype(move.conversion.arithmetic)
+    indices = values.integers(0, picked[0][0], picked[0][0]) if picked else np.zeros(0)
+    tables = [fenced(table.nbytes, True) for table in (pairs, indices)]
+    for table, content in zip(tables, (pairs, indices), strict=True):
+        table[:] = content.ravel().view(np.uint8)
+    move = move._replace(dst_offset=move.dst_offset + rng.choice([0, skew, skew]))
+    return move, [dst, source, *tables]
+
+
+def check(move, rng, traffic):
+    """Run `move` on the CPU, compare every byte of the destination, and return its program."""
+    move, buffers = buffers_for(move, rng)
+    expected = [buffers[DST].copy(), *buffers[1:]]
+    reference.run_move(move, expected)
+    program = backend.CpuProgram([[move]], traffic)
+    program.run([buffer.ctypes.data for buffer in buffers])
+    wrong = np.flatnonzero(buffers[DST] != expected[DST])
+    assert not wrong.size, f"{wrong.size} bytes from {wrong[0]}: {move}\n{program.explain()}"
+    return program
