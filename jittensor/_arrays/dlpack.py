@@ -1,0 +1,148 @@
+"""DLPack, in and out.
+
+Capsules are read and adjusted in place, since NumPy's own routines take only CPU memory and, before
+NumPy 2.5, neither bfloat16 nor float8.
+"""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from jittensor._arrays.operand import Operand, at_address, ndarray_at, strided_form
+from jittensor._checks import MAX_RANK, brief
+from jittensor._devices import CPU
+from jittensor._dtypes import DType, as_dtype, is_extension
+from jittensor._geometry.view import dense_strides
+from jittensor_kernels.backend import DeviceError
+
+_CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
+_READ_ONLY, _IS_COPIED = 1, 2
+_LEGACY, _VERSIONED = b"dltensor", b"dltensor_versioned"
+
+_FLOAT8 = ("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
+_NAMES = {
+    **{(0, bits): f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{(1, bits): f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{(2, bits): f"float{bits}" for bits in (16, 32, 64)},
+    (4, 16): "bfloat16",
+    **{(5, bits): f"complex{bits}" for bits in (32, 64, 128)},
+    (6, 8): "bool",
+    **{(code, 8): f"float8_{name}" for code, name in enumerate(_FLOAT8, 7)},
+}
+"""Dtype names, by DLPack's type code and width in bits."""
+_CODES = {name: code for (code, _), name in _NAMES.items()}
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_size_t),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("major", ctypes.c_uint32),
+        ("minor", ctypes.c_uint32),
+        ("context", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _DLTensor),
+    )
+
+
+def _capsule_function(name: str, result: Any) -> Any:
+    """Bind a function afresh, since `ctypes.pythonapi` shares its signatures with everyone."""
+    return ctypes.PYFUNCTYPE(result, ctypes.py_object, ctypes.c_char_p)((name, ctypes.pythonapi))
+
+
+_is_named = _capsule_function("PyCapsule_IsValid", ctypes.c_int)
+_pointer = _capsule_function("PyCapsule_GetPointer", ctypes.c_void_p)
+
+
+def _opened(capsule: object) -> tuple[_DLTensor, _Versioned | None]:
+    if _is_named(capsule, _LEGACY):
+        return _DLTensor.from_address(_pointer(capsule, _LEGACY)), None
+    if not _is_named(capsule, _VERSIONED):
+        raise TypeError(f"__dlpack__ must return an unused DLPack capsule, not {brief(capsule)}")
+    header = _Versioned.from_address(_pointer(capsule, _VERSIONED))
+    if header.major != 1:
+        raise BufferError(f"cannot read DLPack {header.major}.{header.minor}: only 1.x is known")
+    return header.tensor, header
+
+
+def of_dlpack(producer: Any) -> Operand:
+    """Describe a producer's array. The capsule stays unconsumed, so it frees the array itself."""
+    try:
+        capsule = producer.__dlpack__(max_version=(1, 1))
+    except TypeError:  # a producer from before DLPack 1.0
+        capsule = producer.__dlpack__()
+    tensor, header = _opened(capsule)
+    name = _NAMES.get((tensor.code, tensor.bits))
+    if name is None or tensor.lanes != 1:
+        raise TypeError(
+            f"DLPack type {tensor.code} with {tensor.lanes} lanes of {tensor.bits} bits "
+            "has no NumPy dtype"
+        )
+    rank, dtype = tensor.ndim, as_dtype(name)
+    if not 0 <= rank <= MAX_RANK:
+        raise ValueError(f"a rank of {rank} is outside 0 to {MAX_RANK}")
+    strides = [step * dtype.itemsize for step in tensor.strides[:rank]] if tensor.strides else None
+    form = strided_form(tensor.shape[:rank], strides, dtype, _device_name(tensor))
+    readonly = bool(header and header.flags & _READ_ONLY)
+    return at_address(tensor.data + tensor.byte_offset, form, capsule, readonly)
+
+
+def _device_name(tensor: _DLTensor) -> str:
+    if tensor.device_type in (_CPU, _CUDA_HOST):
+        return CPU
+    if tensor.device_type in (_CUDA, _CUDA_MANAGED):
+        return f"cuda:{tensor.device_id}"
+    raise DeviceError(f"DLPack device type {tensor.device_type} is neither the CPU nor CUDA")
+
+
+def dlpack_device(device: str) -> tuple[int, int]:
+    return (_CPU, 0) if device == CPU else (_CUDA, int(device.removeprefix("cuda:")))
+
+
+def export(operand: Operand, max_version: tuple[int, int] | None, copied: bool) -> object:
+    """Have NumPy wrap the memory as plain words, then write the true type and device over its."""
+    form = operand.form
+    code = _type_code(form.dtype)
+    dense = dense_strides(form.shape, form.dtype.itemsize)
+    strides = tuple(
+        own if extent > 1 and form.nbytes else usual
+        for extent, own, usual in zip(form.shape, form.strides, dense, strict=True)
+    )
+    if any(stride < 0 or stride % form.dtype.itemsize for stride in strides):
+        raise BufferError(
+            f"cannot export strides {form.strides} of {form.dtype} by DLPack, whose consumers "
+            "need whole items and no negative stride: pass copy=True, or call contiguous() first"
+        )
+    words = np.dtype(f"u{form.dtype.itemsize}") if is_extension(form.dtype) else form.dtype
+    array = ndarray_at(operand.with_form(form._replace(strides=strides, dtype=words)))
+    capsule = array.__dlpack__(max_version=max_version)
+    tensor, header = _opened(capsule)
+    tensor.code = code
+    tensor.device_type, tensor.device_id = dlpack_device(form.device)
+    if header and copied:
+        header.flags |= _IS_COPIED
+    return capsule
+
+
+def _type_code(dtype: DType) -> int:
+    if not dtype.isnative or dtype.name not in _CODES:
+        raise BufferError(
+            f"cannot export {dtype} by DLPack, which carries numbers in native byte order: "
+            "convert it with astype, or use numpy()"
+        )
+    return _CODES[dtype.name]

@@ -1,0 +1,67 @@
+"""`__array_interface__` and `__cuda_array_interface__`, in and out."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from jittensor._arrays.operand import Operand, at_address, inside, of_ndarray, strided_form
+from jittensor._checks import brief, integer
+from jittensor._dtypes import DType, as_dtype
+
+
+def of_buffer(buffer: Any) -> Operand:
+    """Describe an object with the buffer protocol. Our own memoryview stops it from resizing."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # ctypes structures
+        return of_ndarray(np.asarray(memoryview(buffer)))
+
+
+def of_interface(interface: Any, owner: object, device: str) -> Operand:
+    """Read the dict ourselves, since NumPy does not check it against the size of its buffer."""
+    if not isinstance(interface, dict) or not {"shape", "typestr"} <= interface.keys():
+        raise ValueError(
+            f"an array interface is a dict with 'shape' and 'typestr', not {brief(interface)}"
+        )
+    if interface.get("mask") is not None:
+        raise ValueError("an array interface with a mask is not supported: fill the array first")
+    dtype, data = _dtype(interface), interface.get("data")
+    shape, strides = interface["shape"], interface.get("strides")
+    if not isinstance(data, tuple):
+        buffer = of_buffer(owner if data is None else data)
+        return inside(buffer, shape, dtype, interface.get("offset", 0), strides)
+    if len(data) != 2:
+        raise ValueError(f"an array interface's data is (address, read-only), not {brief(data)}")
+    address = integer(data[0], "an array interface's address")
+    form = strided_form(shape, strides, dtype, device)
+    # Some producers keep the memory alive through the dict.
+    return at_address(address, form, (owner, interface), bool(data[1]))
+
+
+def _dtype(interface: dict[str, Any]) -> DType:
+    typestr, fields = interface["typestr"], interface.get("descr")
+    if not isinstance(typestr, str):
+        raise TypeError(
+            f"an array interface's typestr is a str such as '<f4', not {brief(typestr)}"
+        )
+    dtype = as_dtype(typestr)
+    if dtype.kind != "V" or not fields or fields == [("", typestr)]:
+        return dtype
+    try:
+        record = np.lib.format.descr_to_dtype(fields)
+    except (TypeError, ValueError, IndexError, SyntaxError):
+        record = None
+    if record is None or record.itemsize != dtype.itemsize:
+        raise ValueError(f"an array interface's descr {brief(fields)} does not describe {typestr}")
+    return as_dtype(record)
+
+
+def interface_of(operand: Operand) -> dict[str, Any]:
+    form = operand.form
+    return {
+        "version": 3,
+        "shape": form.shape,
+        "strides": None if form.is_contiguous else form.strides,
+        "typestr": form.dtype.str,
+        "descr": form.dtype.descr,
+        "data": (operand.address, operand.readonly),
+    }

@@ -1,0 +1,50 @@
+"""Finds the kind of an array, without importing a library that the caller has not."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jittensor._arrays.kind import LITERALS, Kind, NumpyKind
+from jittensor._arrays.operand import on_host
+
+_MAX_TYPES = 256
+
+_registered: dict[type, Kind] = {np.ndarray: NumpyKind()}
+_by_type: dict[type, Kind] = {}
+
+
+def register(array_type: type, kind: Kind) -> None:
+    _registered[array_type] = kind
+
+
+def kind_of(x: object) -> Kind:
+    kind = _by_type.get(type(x))
+    if kind is None:
+        if len(_by_type) >= _MAX_TYPES:
+            _by_type.clear()
+        kind = _by_type[type(x)] = _find(x)
+    return kind
+
+
+def _find(x: object) -> Kind:
+    for array_type, kind in _registered.items():
+        if isinstance(x, array_type):
+            return kind
+    if isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ())):
+        from jittensor._arrays.pytorch import TorchKind
+
+        return TorchKind()
+    if isinstance(x, getattr(sys.modules.get("jax"), "Array", ())):
+        from jittensor._arrays.jax_arrays import JaxKind
+
+        return JaxKind()
+    return Kind()
+
+
+def host_values(x: Any) -> NDArray[Any]:
+    """Return a small argument of any kind, such as indices or coefficients, as a NumPy array."""
+    if type(x) is np.ndarray or isinstance(x, LITERALS):
+        return np.asarray(x)
+    return on_host(kind_of(x).describe(x))

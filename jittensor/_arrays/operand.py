@@ -1,0 +1,106 @@
+"""An array as the kernels need it: an address, a form, and whatever keeps the memory alive."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jittensor._checks import ALIGNMENT, as_shape, as_strides, integer
+from jittensor._devices import CPU, backend
+from jittensor._dtypes import DType, movable
+from jittensor._geometry.form import Form
+from jittensor._geometry.view import View, dense_strides
+from jittensor_kernels.address import address_of
+from jittensor_kernels.backend import DeviceError
+
+
+class Operand(NamedTuple):
+    address: int
+    form: Form
+    owner: object
+    readonly: bool = False
+
+    def with_form(self, form: Form, offset: int = 0) -> "Operand":
+        return Operand(self.address and self.address + offset, form, self.owner, self.readonly)
+
+
+def of_ndarray(array: NDArray[Any]) -> Operand:
+    form = Form(array.shape, array.strides, movable(array.dtype), CPU)
+    return Operand(address_of(array), form, array, not array.flags.writeable)
+
+
+def at_address(address: int, form: Form, owner: object, readonly: bool) -> Operand:
+    """Accept another library's word for an address, if it is possible at all."""
+    low, high = form.view.span(form.dtype.itemsize)
+    if low < high and not (address + low > 0 and address + high <= 2**64):
+        raise ValueError(f"an array of shape {form.shape} cannot have its data at {address:#x}")
+    return Operand(address if low < high else 0, form, owner, readonly)
+
+
+def allocate(form: Form, stream: int = 0) -> Operand:
+    """Return new, aligned memory for a form with no gaps."""
+    device, nbytes = backend(form.device), form.nbytes
+    if not nbytes:
+        return Operand(0, form, None)
+    memory = device.allocate(nbytes, stream)
+    return Operand(memory.address, form, memory)
+
+
+def aligned_ndarray(form: Form, nbytes: int) -> NDArray[Any]:
+    raw = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return np.ndarray(form.shape, form.dtype, raw, -address_of(raw) % ALIGNMENT, form.strides)
+
+
+def inside(buffer: Operand, shape: Any, dtype: DType, offset: Any, strides: Any) -> Operand:
+    """Return an array that lies in the bytes of a contiguous buffer."""
+    if not buffer.form.is_contiguous:
+        raise ValueError(
+            f"a buffer must be C-contiguous, but this one has shape {buffer.form.shape} and "
+            f"strides {buffer.form.strides}: wrap it with Tensor(buffer), or copy it"
+        )
+    form = strided_form(shape, strides, dtype, buffer.form.device)
+    start = integer(offset, "offset")
+    low, high = View(form.shape, form.strides, start).span(dtype.itemsize)
+    if low < 0 or high > buffer.form.nbytes:
+        raise ValueError(
+            f"shape {form.shape} of {dtype} with strides {form.strides} at offset {start} needs "
+            f"bytes {low} to {high}, but the buffer has {buffer.form.nbytes}"
+        )
+    return buffer.with_form(form, start)
+
+
+def strided_form(shape: Any, strides: Any, dtype: DType, device: str) -> Form:
+    """Check a shape and byte strides that come from outside. No strides means row-major."""
+    shape = as_shape(shape, dtype.itemsize)
+    if strides is None:
+        return Form(shape, dense_strides(shape, dtype.itemsize), dtype, device)
+    return Form(shape, as_strides(strides, shape), dtype, device)
+
+
+class _Exported:
+    def __init__(self, operand: Operand) -> None:
+        self.owner = operand.owner
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": operand.form.shape,
+            "strides": operand.form.strides,
+            "typestr": f"|V{operand.form.dtype.itemsize}",
+            "data": (operand.address, operand.readonly),
+        }
+
+
+def ndarray_at(operand: Operand) -> NDArray[Any]:
+    """Return a NumPy array at the operand's address. Off the CPU it must never be read."""
+    form = operand.form
+    if form.nbytes:
+        return np.asarray(_Exported(operand)).view(form.dtype)
+    array = np.empty(form.shape, form.dtype)
+    array.flags.writeable = not operand.readonly
+    return array
+
+
+def on_host(operand: Operand) -> NDArray[Any]:
+    """Return the values as a NumPy array, which on the CPU shares the memory."""
+    if operand.form.device != CPU:
+        raise DeviceError(f"cannot read an array on {operand.form.device} from the host")
+    return ndarray_at(operand)

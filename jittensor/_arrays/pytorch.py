@@ -1,0 +1,77 @@
+"""PyTorch tensors. This module is imported only once one is passed in."""
+
+import functools
+from typing import Any
+
+import torch
+
+from jittensor._arrays.kind import Kind
+from jittensor._arrays.operand import Operand
+from jittensor._checks import Shape, check_size
+from jittensor._devices import CPU, as_device
+from jittensor._dtypes import DType, as_dtype
+from jittensor._geometry.form import Form
+
+
+class TorchKind(Kind):
+    def describe(self, x: Any) -> Operand:
+        if x.is_neg() or x.is_conj():
+            # The memory does not hold the values. A write to this copy would be lost.
+            return self.destination(x.resolve_conj().resolve_neg())._replace(readonly=True)
+        return self.destination(x)
+
+    def hold(self, x: Any) -> Operand:
+        operand: Any = self.describe(x)
+        # The alias survives `x.set_()`, and shares the version counter. Showing the storage to
+        # NumPy makes PyTorch refuse to resize it, which would free the memory.
+        alias = operand.owner.detach()
+        if alias.is_cpu:
+            torch.empty(0, dtype=torch.uint8, device=CPU).set_(alias.untyped_storage()).numpy()
+        return Operand(operand.address, operand.form, alias, operand.readonly)
+
+    def destination(self, x: Any) -> Operand:
+        if x.requires_grad and torch.is_grad_enabled():
+            raise TypeError(
+                "this tensor requires grad, and jittensor records no gradients: "
+                "pass x.detach(), or call under torch.no_grad()"
+            )
+        device = CPU if x.is_cpu else as_device(x.device)
+        try:
+            address, shape, strides = x.data_ptr(), x.shape, x.stride()
+        except RuntimeError as error:
+            raise TypeError(f"only dense, strided tensors can be moved: {error}") from None
+        form = _form(shape, strides, x.dtype, device)
+        if not address and form.nbytes:
+            raise TypeError(f"this tensor of shape {form.shape} has no memory to read or write")
+        return Operand(address, form, x)
+
+    def written(self, x: Any) -> None:
+        # Kernels write plain values, which a lazy tensor would show negated or conjugated.
+        if x.is_neg():
+            x.neg_()
+        if x.is_conj():
+            x.conj_physical_()
+        torch.autograd.graph.increment_version(x)
+
+    def allocate(self, form: Form, like: Any) -> tuple[Any, int]:
+        dtype, strides = _torch_type(form.dtype, form.strides)
+        try:
+            result = torch.empty_strided(form.shape, strides, dtype=dtype, device=form.device)
+        except RuntimeError as error:
+            raise MemoryError(f"cannot allocate {form.nbytes} bytes on {form.device}") from error
+        return result, result.data_ptr()
+
+
+@functools.lru_cache(maxsize=256)
+def _form(shape: Shape, strides: Shape, torch_dtype: Any, device: str) -> Form:
+    dtype = as_dtype(torch_dtype)
+    check_size(shape, dtype.itemsize)
+    return Form(tuple(shape), tuple([step * dtype.itemsize for step in strides]), dtype, device)
+
+
+@functools.lru_cache(maxsize=256)
+def _torch_type(dtype: DType, strides: Shape) -> tuple[Any, Shape]:
+    torch_dtype = getattr(torch, dtype.name, None)
+    if not dtype.isnative or not isinstance(torch_dtype, torch.dtype):
+        raise TypeError(f"PyTorch has no dtype {dtype}: choose another, or pass a NumPy out=")
+    return torch_dtype, tuple([step // dtype.itemsize for step in strides])

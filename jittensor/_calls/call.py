@@ -1,0 +1,135 @@
+"""Finds the job for a call and runs it.
+
+Plain NumPy arrays have a short way in, keyed on their own attributes. It only repeats what the full
+way has accepted before, and leaves anything unusual to it.
+"""
+
+from collections.abc import Hashable, Sequence
+from marshal import dumps
+from typing import Any, NamedTuple
+
+from numpy import ndarray
+
+from jittensor._arrays.kinds import kind_of
+from jittensor._calls.cache import MARSHAL_VERSION, JobCache, plain
+from jittensor._calls.coefficients import Coefficients
+from jittensor._calls.job import Job, Request
+from jittensor._calls.run import describe_out, run, run_on_ndarrays
+from jittensor._dtypes import as_dtype
+from jittensor._operations.recipe import Operation
+
+_cache = JobCache(2048)
+_jobs = _cache.jobs
+
+
+class Deferred(NamedTuple):
+    """Passed as `x`, it makes a function return its `Request` and `out` instead of running."""
+
+    is_list: bool
+
+
+def call(
+    operation: Operation,
+    x: Any,
+    args: tuple[Any, ...],
+    out: Any = None,
+    dtype: Any = None,
+    coefs: Coefficients | None = None,
+    table: Any = None,
+) -> Any:
+    if dtype is not None:
+        dtype = as_dtype(dtype)
+    key = None
+    if type(x) is ndarray and (out is None or type(out) is ndarray):
+        try:
+            key = (
+                operation,
+                dumps(args, MARSHAL_VERSION),
+                dtype,
+                coefs and coefs.scaling,
+                out is None or (out.shape, out.strides, out.dtype),
+                x.shape,
+                x.strides,
+                x.dtype,
+            )
+        except ValueError:
+            return call(operation, x, _plain(args), out, dtype, coefs, table)
+        if job := _jobs.get(key):
+            constants = job.constants(coefs, table) if job.has_constants else ()
+            result = run_on_ndarrays(job, (x, *constants), out)
+            if result is not None:
+                return result
+    request = Request(operation, args, dtype, coefs, table)
+    if type(x) is Deferred:
+        return request._replace(args=_plain(args)), out
+    return _call_in_full(request, (x,), out, key)
+
+
+def call_many(
+    operation: Operation,
+    arrays: Any,
+    args: tuple[Any, ...],
+    out: Any,
+    dtype: Any,
+    coefs: Coefficients | None,
+) -> Any:
+    if type(arrays) is Deferred:
+        return call(operation, arrays, args, out, dtype, coefs)
+    arrays = listed(arrays)
+    request = Request(operation, _plain(args), None if dtype is None else as_dtype(dtype), coefs)
+    key = None
+    if {*map(type, arrays)} == {ndarray} and (out is None or type(out) is ndarray):
+        key = (
+            operation,
+            dumps(request.args, MARSHAL_VERSION),
+            request.dtype,
+            coefs and coefs.scaling,
+            out is None or (out.shape, out.strides, out.dtype),
+            tuple([(x.shape, x.strides, x.dtype) for x in arrays]),
+        )
+        if job := _jobs.get(key):
+            result = run_on_ndarrays(job, (*arrays, *job.constants(coefs, None)), out)
+            if result is not None:
+                return result
+    return _call_in_full(request, arrays, out, key)
+
+
+def listed(arrays: Any) -> list[Any]:
+    try:
+        iterator = iter(arrays)
+    except TypeError:
+        raise TypeError(f"expected a list of arrays, not {type(arrays).__name__}") from None
+    if not (entries := list(iterator)):
+        raise ValueError("the list of arrays is empty: pass at least one")
+    return entries
+
+
+def _call_in_full(
+    request: Request, arrays: Sequence[Any], out: Any, short_key: tuple[Hashable, ...] | None
+) -> Any:
+    inputs = [kind_of(x).describe(x) for x in arrays]
+    target = None if out is None else describe_out(out)
+    forms = tuple([x.form for x in inputs])
+    operation, args, dtype, coefs, table = request
+    rest = (operation, dtype, coefs and coefs.scaling, forms, target and target.form)
+    try:
+        spelled = dumps(args, MARSHAL_VERSION)
+        job = _jobs.get((spelled, rest))
+    except ValueError:
+        spelled, job = b"", None
+    if job is None:
+        request = request._replace(args=_plain(args))
+        plain_spelling = dumps(request.args, MARSHAL_VERSION)
+        if plain_spelling != spelled:
+            short_key = None
+            job = _jobs.get((plain_spelling, rest))
+        if job is None:
+            job = Job(request, forms, target and target.form)
+            _cache.add((plain_spelling, rest), job)
+    if short_key and short_key not in _jobs:
+        _cache.add(short_key, job)
+    return run(job, inputs, job.constants(coefs, table), arrays[0], out, target)
+
+
+def _plain(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(plain, args))

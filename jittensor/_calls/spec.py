@@ -1,0 +1,76 @@
+"""Spec: an array described without its data."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from jittensor._arrays.operand import strided_form
+from jittensor._checks import Shape
+from jittensor._devices import as_device
+from jittensor._dtypes import as_dtype
+from jittensor._geometry.facts import Facts
+from jittensor._geometry.form import Form
+from jittensor._geometry.layout import Layout
+from jittensor._geometry.tags import as_tag
+
+
+class Spec(Facts):
+    """The shape, dtype, device and layout of an array that need not exist yet.
+
+    Parameters
+    ----------
+    shape : sequence of int
+        The stored shape.
+    dtype : dtype or str
+    device : str
+        It need not be present.
+    strides : sequence of int, optional
+        In bytes. With none, a plan takes any strides, and ``==`` assumes row-major ones.
+    layout : Layout or str, optional
+    sizes : mapping, optional
+        The true size of each blocked letter.
+
+    Examples
+    --------
+    >>> jt.Spec((1, 224, 224, 3), "uint8", layout="NHWC").sizes
+    {'N': 1, 'H': 224, 'W': 224, 'C': 3}
+    """
+
+    __slots__ = ("_form", "_has_strides")
+    _has_strides: bool
+
+    def __init__(
+        self,
+        shape: int | Sequence[int],
+        dtype: Any,
+        device: str = "cpu",
+        strides: Sequence[int] | None = None,
+        layout: Layout | str | None = None,
+        sizes: Mapping[str, int] | None = None,
+    ) -> None:
+        form = strided_form(shape, strides, as_dtype(dtype), as_device(device))
+        self._form = form.tagged(as_tag(layout, sizes, form.shape))
+        self._has_strides = strides is not None
+
+    @classmethod
+    def _of(cls, form: Form, has_strides: bool) -> "Spec":
+        spec = object.__new__(cls)
+        spec._form, spec._has_strides = form, has_strides
+        return spec
+
+    @property
+    def strides(self) -> Shape | None:
+        """The step of each axis in bytes, or None for any."""
+        return self._form.strides if self._has_strides else None
+
+    def __eq__(self, other: object) -> bool:
+        return self._form == other._form if isinstance(other, Spec) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._form)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spec, (self.shape, self.dtype, self.device, self.strides, self.layout, self.sizes)
+
+    def __repr__(self) -> str:
+        strides = f", strides={self.strides}" if self._has_strides else ""
+        return f"Spec({self._summary()}{strides})"

@@ -1,0 +1,103 @@
+"""Checks of the arguments that many calls share."""
+
+import itertools
+import math
+import operator
+import reprlib
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+MAX_RANK = 64
+ALIGNMENT = 64
+MAX_BYTES = sys.maxsize - ALIGNMENT
+
+Shape = tuple[int, ...]
+
+
+class MismatchError(TypeError, ValueError):
+    """An argument that is as fairly called the wrong type as the wrong value."""
+
+
+def brief(value: object) -> str:
+    """Return a repr that is short enough for a message, whatever the value."""
+    if isinstance(value, int) and value.bit_length() > 128:
+        return f"an integer of {value.bit_length()} bits"
+    return reprlib.repr(value)
+
+
+def integer(value: Any, what: str) -> int:
+    if type(value) is int:
+        return value
+    if not isinstance(value, bool | np.bool_):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{what} must be an integer, not {brief(value)}")
+
+
+def flag(value: Any, what: str) -> bool:
+    if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
+        raise TypeError(f"{what} must be True or False, not {brief(value)}")
+    return bool(value)
+
+
+def per_axis(value: Any, what: str) -> tuple[Any, ...]:
+    """Return the entries of an argument with one per axis. A lone value counts as one entry."""
+    if not isinstance(value, Iterable) or getattr(value, "ndim", None) == 0:
+        return (value,)
+    entries = tuple(itertools.islice(value, MAX_RANK + 1))
+    if len(entries) > MAX_RANK:
+        raise ValueError(f"{what} has more than {MAX_RANK} entries, which is the highest rank")
+    return entries
+
+
+def integers(value: Any, what: str) -> Shape:
+    if isinstance(value, str | bytes):
+        raise TypeError(f"{what} must be integers, not {brief(value)}")
+    return tuple([integer(entry, f"each entry of {what}") for entry in per_axis(value, what)])
+
+
+def as_shape(value: Any, itemsize: int) -> Shape:
+    shape = integers(value, "the shape")
+    if any(extent < 0 for extent in shape):
+        raise ValueError(f"the sizes in a shape must be 0 or more, not {brief(shape)}")
+    check_size(shape, itemsize)
+    return shape
+
+
+def as_strides(value: Any, shape: Shape) -> Shape:
+    strides = integers(value, "the strides")
+    if len(strides) != len(shape):
+        raise ValueError(f"shape {shape} needs {len(shape)} strides, not {brief(strides)}")
+    if sum(abs(step) * max(n - 1, 1) for n, step in zip(shape, strides, strict=True)) > MAX_BYTES:
+        raise ValueError(f"strides {brief(strides)} of shape {shape} overflow 64 bits")
+    return strides
+
+
+def check_size(shape: Shape, itemsize: int) -> None:
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"a rank of {len(shape)} is past the limit of {MAX_RANK}")
+    # An empty array still has strides, so its other axes count.
+    if math.prod(filter(None, shape)) * (itemsize or 1) > MAX_BYTES:
+        raise ValueError(
+            f"shape {brief(shape)} of {itemsize}-byte items is too big: its size overflows 64 bits"
+        )
+
+
+def position(index: Any, extent: int, axis: int) -> int:
+    """Return an index along an axis, counted from its start."""
+    at = integer(index, "an index")
+    if not -extent <= at < extent:
+        raise index_error(at, extent, axis)
+    return at + extent if at < 0 else at
+
+
+def index_error(index: int, extent: int, axis: int) -> IndexError:
+    allowed = f"use {-extent} to {extent - 1}" if extent else "it has no valid index"
+    return IndexError(
+        f"index {brief(index)} is out of range for axis {axis} of size {extent}: {allowed}"
+    )

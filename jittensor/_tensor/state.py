@@ -1,0 +1,48 @@
+"""A pickled Tensor's state: (version, shape, dtype, device, layout, sizes, name, data)."""
+
+from pickle import PickleBuffer
+from typing import Any
+
+import numpy as np
+
+from jittensor._arrays.interface import of_buffer
+from jittensor._arrays.operand import Operand, inside, on_host
+from jittensor._devices import as_device, backend
+from jittensor._dtypes import as_dtype, is_extension
+from jittensor._geometry.form import Form
+from jittensor._geometry.tags import as_tag
+from jittensor._pickling import FORMAT_VERSION, fields_of
+from jittensor._tensor.base import as_name
+
+
+def save(dense: Operand, name: str, protocol: int) -> tuple[Any, ...]:
+    shape, _, dtype, device, tag = dense.form
+    raw = on_host(dense.with_form(Form.dense((dense.form.nbytes,), np.dtype(np.uint8), device)))
+    # A string depends on nobody's pickle format, but cannot spell every dtype.
+    spelling = dtype.name if is_extension(dtype) else dtype.str
+    return (
+        FORMAT_VERSION,
+        shape,
+        spelling if as_dtype(spelling) == dtype else dtype,
+        device,
+        str(tag.layout) if tag else None,
+        dict(tag.blocked_sizes) if tag else None,
+        name,
+        PickleBuffer(raw.data) if protocol >= 5 else raw.tobytes(),
+    )
+
+
+def load(state: object) -> tuple[Operand, str, type]:
+    """Return the array in the state's own buffer, its name, and the type of that buffer."""
+    shape, dtype, device, layout, sizes, name, data = fields_of(state, "Tensor", 7)
+    try:
+        buffer = of_buffer(data)
+        operand = inside(buffer, shape, as_dtype(dtype), 0, None)
+        if operand.form.nbytes != buffer.form.nbytes:
+            raise ValueError(f"{buffer.form.nbytes} bytes of data, not {operand.form.nbytes}")
+        form = operand.form.tagged(as_tag(layout, sizes, operand.form.shape))
+        name, device = as_name(name), as_device(device)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"damaged pickle of a Tensor: {error}") from None
+    backend(device)
+    return operand.with_form(form), name, type(data)
