@@ -11,7 +11,7 @@ WORD = 8
 SCRATCH_BYTES = 1 << 20
 """The working memory of one thread."""
 
-MAX_COLUMNS = 2048
+MAX_COLUMNS = 1024
 MAX_ROWS = 512
 """A unit of the tiles kernel is at most this large, so that its tables fit on the stack."""
 
@@ -35,6 +35,17 @@ class Level(NamedTuple):
     indices: int
 
 
+class Lookahead(NamedTuple):
+    """The pieces of a box of the source, in memory order, to prefetch during the box before."""
+
+    pieces: int
+    count: int
+    piece_bytes: int
+    pace: int
+    """Bytes written between one piece and the next."""
+    gather_stride: int
+
+
 class Rows(NamedTuple):
     levels: int
     depth: int
@@ -42,8 +53,7 @@ class Rows(NamedTuple):
     run_count: int
     run_bytes: int
     gather_stride: int
-    runs_ahead: int
-    """How many runs the prefetches lead by."""
+    lookahead: int
 
 
 class General(NamedTuple):
@@ -88,8 +98,7 @@ class Tiles(NamedTuple):
     band_columns: int
     whole_lines: int
     """Whether every column is whole cache lines long, and starts at the same place in a line."""
-    columns_ahead: int
-    """How many columns the prefetches lead by, or 0 for none."""
+    prefetch: int
 
 
 class Staged(NamedTuple):
@@ -106,10 +115,7 @@ class Staged(NamedTuple):
     scatter: int
     """The job that copies a converted box from scratch, or 0 to write it in place."""
     scatter_at: int
-    lines: int
-    """Offsets that touch every cache line of a box of the source."""
-    line_count: int
-    lines_per_step: int
+    lookahead: int
     stream: int
 
 

@@ -115,9 +115,9 @@ def call(builder: Builder, name: str, result: Any, *arguments: Value) -> Value:
 
 
 def prefetch(builder: Builder, address: Value, offset: int = 0, write: bool = False) -> None:
-    """Start fetching a line into the second-level cache. It never faults."""
+    """Start fetching a line into the cache. It never faults."""
     target = pointer(builder, address, I8, offset)
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), target, I32(int(write)), I32(2), I32(1))
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), target, I32(int(write)), I32(3), I32(1))
 
 
 def word(nbytes: int) -> Any:

@@ -54,8 +54,11 @@ def stack_space(nbytes: int) -> Callable[..., int]:
 
 
 @instructions
-def prefetch(builder: Builder, address: Value) -> None:
-    emit.prefetch(builder, address)
+def prefetch(builder: Builder, address: Value, nbytes: Value) -> None:
+    """Start fetching every line that holds one of `nbytes` bytes."""
+    first, stop = builder.and_(address, I64(-LINE)), builder.add(address, nbytes)
+    with cgutils.for_range_slice(builder, first, stop, I64(LINE)) as (line, _):
+        emit.prefetch(builder, line)
 
 
 @instructions

@@ -9,20 +9,21 @@ from jittensor_kernels.cpu.native.memory import (
     copy_line,
     copy_short,
     peek,
-    prefetch,
     splice_line,
 )
 from jittensor_kernels.cpu.native.walk import (
     Family,
     job_reader,
     locate,
+    look_ahead,
     read_offsets,
     smaller,
 )
 from jittensor_kernels.cpu.records import Rows
 
 PAGE = 4096
-BYTES_AHEAD = 2048
+BURST = 8 * LINE
+"""Bytes copied between two looks at what to prefetch."""
 
 read_job = job_reader(Rows)
 
@@ -33,24 +34,17 @@ def build(host: Host, stream: bool) -> Family:
     ) -> None:
         job = read_job(record, 0)
         nbytes = job.run_bytes
-        lead = smaller(nbytes, BYTES_AHEAD)
         tail = tail_src = tail_dst = 0
         next_box = locate(job.levels, job.depth, start)
         for unit in range(start, stop):
             box = next_box
             next_box = locate(job.levels, job.depth, unit + 1)
+            later, later_indices, fetched = src + next_box.src, indices + next_box.indices, 0
             for number in range(job.run_count):
                 run = read_offsets(job.runs, number)
                 source, target = src + box.src + run.src, dst + box.dst + run.dst
-                later_box, later_number = box, number + job.runs_ahead
-                if later_number >= job.run_count:
-                    later_box, later_number = next_box, later_number - job.run_count
-                later_run = read_offsets(job.runs, later_number)
-                later = src + later_box.src + later_run.src
                 if job.gather_stride:
                     source += peek(indices + box.indices + run.indices, 0) * job.gather_stride
-                    picked = peek(indices + later_box.indices + later_run.indices, 0)
-                    later += picked * job.gather_stride
 
                 done = -target % LINE
                 if not stream:
@@ -67,13 +61,15 @@ def build(host: Host, stream: bool) -> Family:
                     copy_short(tail_dst, tail_src, tail)
                     copy_short(target, source, done)
 
-                prefetch(later)
-                while done + LINE <= nbytes:
-                    ahead = done + lead
-                    prefetch(source + ahead if ahead < nbytes else later + ahead - nbytes + LINE)
-                    copy_line(target + done, source + done, stream)
-                    done += LINE
-                prefetch(later + lead - 1)
+                while True:
+                    written = number * nbytes + done
+                    fetched = look_ahead(job.lookahead, later, later_indices, fetched, written)
+                    limit = smaller(done + BURST, nbytes)
+                    while done + LINE <= limit:
+                        copy_line(target + done, source + done, stream)
+                        done += LINE
+                    if limit == nbytes:
+                        break
 
                 if stream:
                     tail, tail_src, tail_dst = nbytes - done, source + done, target + done

@@ -12,8 +12,6 @@ from jittensor_kernels.cpu.native.emit import Builder, Value, instructions
 from jittensor_kernels.cpu.native.memory import (
     copy_short,
     emit_line,
-    peek,
-    prefetch,
     prefetch_for_write,
     stack_space,
 )
@@ -23,6 +21,7 @@ from jittensor_kernels.cpu.native.walk import (
     divide,
     job_reader,
     locate,
+    look_ahead,
     read_offsets,
     run_job,
     smaller,
@@ -92,7 +91,7 @@ def build(host: Host, conversion: Conversion, pair_each: bool) -> Family:
             if job.scatter:
                 box_dst = scratch + job.scatter_at
 
-            fetched = 0
+            next_src, next_indices, fetched = src + next_box.src, indices + next_box.indices, 0
             for number in range(job.run_count):
                 run = read_offsets(job.runs, number)
                 source, target, pairs = box_src + run.src, box_dst + run.dst, box_pairs + run.coef
@@ -119,10 +118,8 @@ def build(host: Host, conversion: Conversion, pair_each: bool) -> Family:
                     convert_line(spare, source, pairs, False)
                     copy_short(target, spare, done * dst_item)
                 while done <= last:
-                    goal = smaller(fetched + job.lines_per_step, job.line_count)
-                    while fetched < goal:
-                        prefetch(src + next_box.src + peek(job.lines, fetched))
-                        fetched += 1
+                    written = (number * job.run_items + done) * dst_item
+                    fetched = look_ahead(job.lookahead, next_src, next_indices, fetched, written)
                     convert_line(
                         target + done * dst_item,
                         source + done * src_item,

@@ -17,6 +17,7 @@ from jittensor_kernels.cpu.native.memory import (
     copy_short,
     peek,
     poke,
+    prefetch,
     splice_line,
     stack_space,
 )
@@ -48,11 +49,6 @@ def build(host: Host, tile: Tile, stream: bool) -> Family:
     @instructions
     def stream_out(builder: Builder, src: Value, rows: Value, dst: Value, columns: Value) -> None:
         emit_tile(builder, tile, src, rows, dst, columns, stream)
-
-    @instructions
-    def prefetch_rows(builder: Builder, src: Value, rows: Value) -> None:
-        for row in range(tile_rows):
-            emit.prefetch(builder, builder.add(src, emit.entry(builder, rows, row)))
 
     def tiles(
         record: int, src: int, dst: int, _: int, __: int, ___: int, start: int, stop: int
@@ -96,25 +92,22 @@ def build(host: Host, tile: Tile, stream: bool) -> Family:
                     columns, job.column_loops, job.column_depth, listed_band, column_count, 0
                 )
             target = dst + here.dst - skew
-            lead = smaller(job.columns_ahead, column_count)
+            # The next unit's rows are prefetched in order, spread evenly over this unit's tiles.
+            next_bytes = smaller(job.band_columns, job.columns - next_unit.indices) * item
+            pace = job.prefetch * next_count * tile_rows * tile_columns
+            credit = fetched = 0
 
             done = 0
             while done < column_count:
                 column = smaller(done, column_count - tile_columns)
-                later_rows, later_count, later = rows, row_count, done + lead
-                if later >= column_count:
-                    later_rows, later_count, later = next_rows, next_count, later - column_count
-                later *= item
-                prefetching = lead != 0 and done * item % LINE < tile_columns * item
-
                 row = 0
                 while row < row_count:
                     row = smaller(row, row_count - tile_rows)
-                    if prefetching:
-                        table = later_rows + smaller(row, later_count - tile_rows) * WORD
-                        if later < LINE:
-                            prefetch_rows(0, table)
-                        prefetch_rows(later + LINE - 1, table)
+                    credit += pace
+                    while credit > 0 and fetched < next_count:
+                        prefetch(peek(next_rows, fetched), next_bytes)
+                        credit -= row_count * column_count
+                        fetched += 1
                     at_seam = skew != 0 and here.coef + row == 0
                     base, table = target + row * item, columns + column * WORD
                     if at_seam:

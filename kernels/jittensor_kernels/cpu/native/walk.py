@@ -7,14 +7,15 @@ from llvmlite import ir
 
 from jittensor_kernels.cpu.native import emit
 from jittensor_kernels.cpu.native.emit import I64, Builder, Value, helper, instructions
-from jittensor_kernels.cpu.native.memory import peek, poke, reader
-from jittensor_kernels.cpu.records import WORD, JobHead, Level, Offsets
+from jittensor_kernels.cpu.native.memory import peek, poke, prefetch, reader
+from jittensor_kernels.cpu.records import WORD, JobHead, Level, Lookahead, Offsets
 
 Record = TypeVar("Record")
 Family = Callable[[int, int, int, int, int, int, int, int], None]
 
 read_head = reader(JobHead)
 read_level = reader(Level)
+read_lookahead = reader(Lookahead)
 read_offsets = reader(Offsets)
 
 
@@ -59,6 +60,18 @@ def list_offsets(table: int, loops: int, depth: int, first: int, count: int, bas
             poke(table, done, offset)
             offset += stride
             done += 1
+
+
+@helper
+def look_ahead(record: int, src: int, indices: int, fetched: int, written: int) -> int:
+    """Prefetch the pieces that are due after `written` bytes, and return how many are done."""
+    plan = read_lookahead(record, 0)
+    while fetched * plan.pace <= written and fetched < plan.count:
+        piece = read_offsets(plan.pieces, fetched)
+        picked = peek(indices + piece.indices, 0) if plan.gather_stride else 0
+        prefetch(src + piece.src + picked * plan.gather_stride, plan.piece_bytes)
+        fetched += 1
+    return fetched
 
 
 @instructions

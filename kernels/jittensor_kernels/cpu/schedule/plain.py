@@ -5,13 +5,13 @@ from jittensor_kernels.cpu.loader import Kernel
 from jittensor_kernels.cpu.records import WORD, General, Rows
 from jittensor_kernels.cpu.schedule.boxes import Boxes, box_count, offset_table
 from jittensor_kernels.cpu.schedule.job import Job, Traffic, stores
+from jittensor_kernels.cpu.schedule.lookahead import lookahead
 from jittensor_kernels.move import Loop, Move
 
-ROW_BOX_BYTES = 32 << 10
-ROW_STRETCH_BYTES = 8 << 10
+ROW_BOX_BYTES = 16 << 10
+ROW_STRETCH_BYTES = 4 << 10
 """Of the destination, per box: each stretch has a partial line at both ends."""
-ROW_SOURCE_BYTES = 512
-ROW_BYTES_AHEAD = 4096
+ROW_SOURCE_BYTES = 1024
 
 GENERAL_BOX_ITEMS = 2048
 SHORT_LOOP = 8
@@ -34,7 +34,7 @@ def rows_job(move: Move, traffic: Traffic) -> Job:
         run_count=len(runs),
         run_bytes=run.extent,
         gather_stride=move.gather.src if move.gather else 0,
-        runs_ahead=max(1, min(ROW_BYTES_AHEAD // run.extent, len(runs))),
+        lookahead=lookahead(job, move._replace(loops=tuple(inside), itemsize=run.extent), traffic),
     )
     words = f"runs of {run.extent} bytes{stores(stream)}"
     return job.finish(Kernel("rows", (stream,)), box_count(levels), record, words)

@@ -3,24 +3,22 @@
 import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
 from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.loader import Kernel
 from jittensor_kernels.cpu.records import Staged, Unaligned
 from jittensor_kernels.cpu.schedule.boxes import Boxes, box_count, offset_table
 from jittensor_kernels.cpu.schedule.job import Job, Traffic, pair_bytes, stores
+from jittensor_kernels.cpu.schedule.lookahead import lookahead
 from jittensor_kernels.move import Conversion, Loop, Move
 from jittensor_kernels.simplify import merge
 
 Scheduler = Callable[[Move], Job]
 """Schedules a move whose data is in cache."""
 
-STRETCH_BYTES = 2048
+STRETCH_BYTES = 1536
 """Of the destination, per box: each stretch has a partial line at both ends."""
-SOURCE_BYTES = 128
-BOX_BYTES = 32 << 10
+SOURCE_BYTES = 256
+BOX_BYTES = 8 << 10
 MAX_BOX_BYTES = 256 << 10
 """Of scratch. Blocks are rounded up, by less than the room that this leaves."""
 
@@ -53,7 +51,6 @@ def staged_job(move: Move, traffic: Traffic, in_cache: Scheduler) -> Job:
 
     src, dst = [loop.src for loop in inside], [loop.dst for loop in inside]
     coef = [loop.coef * pair for loop in inside]
-    lines = _source_lines(move, inside) if traffic is not Traffic.NEAR else np.zeros(0, np.int64)
     fill = spread = scatter = 0
     if move.gather or not long_runs(move.itemsize, src):
         fill = to_scratch("filled", move.itemsize, src, move.gather.src if move.gather else 0)
@@ -72,7 +69,6 @@ def staged_job(move: Move, traffic: Traffic, in_cache: Scheduler) -> Job:
     run = loops.pop() if loops else unit
     run_items = run.extent * (1 if move.conversion else move.itemsize)
     levels, runs = boxes.levels(pair), offset_table(loops, 1)
-    steps = len(runs) * max(1, run.extent * move.dst_itemsize // LINE - 1)
     spread_at = _whole_lines(boxes.items * move.itemsize)
     stream = traffic is Traffic.STREAMED and not scatter
     record = Staged(
@@ -86,9 +82,7 @@ def staged_job(move: Move, traffic: Traffic, in_cache: Scheduler) -> Job:
         spread_at=spread_at,
         scatter=scatter,
         scatter_at=spread_at + _whole_lines(boxes.items * pair),
-        lines=job.table(lines),
-        line_count=len(lines),
-        lines_per_step=-(-len(lines) // steps),
+        lookahead=lookahead(job, move._replace(loops=tuple(inside)), traffic),
         stream=stream,
     )
     kernel = Kernel("staged", (move.conversion or _BYTES, bool(spread)))
@@ -143,20 +137,6 @@ def _dense_items(loops: list[Loop], strides: list[int], dense: list[int]) -> int
             break
         items *= loop.extent
     return items
-
-
-def _source_lines(move: Move, inside: list[Loop]) -> NDArray[np.int64]:
-    """Return offsets that touch every line of a box of the source, wherever it starts."""
-    if move.gather:
-        return np.zeros(0, np.int64)
-    loops = sorted((loop for loop in inside if loop.src), key=lambda loop: -abs(loop.src))
-    low, span = 0, move.itemsize
-    while loops and abs(loops[-1].src) < span + LINE:
-        extent, stride = loops.pop()[:2]
-        low += min(0, (extent - 1) * stride)
-        span += (extent - 1) * abs(stride)
-    within = low + np.minimum(np.arange(0, span + LINE - move.itemsize, LINE), span - 1)
-    return (offset_table(loops)[:, :1] + within).ravel()
 
 
 def _whole_lines(nbytes: int) -> int:

@@ -13,10 +13,12 @@ from jittensor_kernels.move import Loop, Move
 
 TILE_ITEMS = (1, 2, 3, 4, 5, 6, 7, 8, 16)
 
-STRIP_BYTES = 256
-"""Of each column, per strip. Memory takes streamed lines faster in fours than singly."""
-UNIT_BYTES = 256 << 10
-BYTES_AHEAD = 256
+STRIP_BYTES = 128
+STRIP_ROWS = 32
+"""A strip has at least these. Memory takes streamed lines faster in pairs than singly."""
+BAND_BYTES = 512
+UNIT_BYTES = 16 << 10
+"""The next unit is prefetched while this one is moved, so both should fit the nearest cache."""
 
 
 class Transposition(NamedTuple):
@@ -60,8 +62,11 @@ def find_transposition(move: Move, host: Host) -> Transposition | None:
 def tiles_job(move: Move, found: Transposition, traffic: Traffic) -> Job:
     down, across, outer, tile = found
     item, rows, columns = move.itemsize, _extent(down), _extent(across)
-    strip = _block(rows, min(STRIP_BYTES // tile.slot, MAX_ROWS // 2), tile.rows)
-    band = _block(columns, min(UNIT_BYTES // (strip * item), MAX_COLUMNS // 2), tile.columns)
+    area = UNIT_BYTES // tile.slot
+    strip = max(STRIP_BYTES // tile.slot, STRIP_ROWS, area // columns)
+    strip = _block(rows, min(strip, MAX_ROWS // 2), tile.rows)
+    band = max(BAND_BYTES // tile.slot, area // strip)
+    band = _block(columns, min(band, MAX_COLUMNS // 2), tile.columns)
     # A unit's first row and column come back in the places of the coefficient and index offsets.
     levels = [
         Level(-(-rows // strip), strip, rows - tile.rows, 0, item, 1, 0),
@@ -85,7 +90,7 @@ def tiles_job(move: Move, found: Transposition, traffic: Traffic) -> Job:
         columns=columns,
         band_columns=band,
         whole_lines=found.whole_lines,
-        columns_ahead=0 if traffic is Traffic.NEAR else BYTES_AHEAD // tile.slot,
+        prefetch=traffic is not Traffic.NEAR,
     )
     words = f"{rows} x {columns} items in tiles of {tile.rows} x {tile.columns}{stores(stream)}"
     return job.finish(Kernel("tiles", (tile, stream)), box_count(levels), record, words)
