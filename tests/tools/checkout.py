@@ -1,0 +1,31 @@
+"""The checkout: its sample models, and running its programs."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def shared_model(name):
+    path = ROOT.parent / "shared" / "models" / name
+    if not path.exists():
+        pytest.skip(f"there is no sample model at {path}")
+    return path
+
+
+def run_python(*arguments, **variables):
+    """Run Python on the checkout, in a process of its own, and return how it ended."""
+    path = os.pathsep.join([str(ROOT), str(ROOT / "kernels")])
+    environment = os.environ | {"PYTHONPATH": path} | variables
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+
+
+def output_of(*arguments, **variables):
+    process = run_python(*arguments, **variables)
+    assert process.returncode == 0, process.stdout + process.stderr
+    return process.stdout
