@@ -82,6 +82,10 @@ def run(options: argparse.Namespace) -> int:
     return 1 if wrong else 0
 
 
+def installed_peers(device: str) -> list[str]:
+    return [peer for peer, modules in PEERS[device].items() if all(map(find_spec, modules))]
+
+
 def _run_suite(suite: str, cases: Cases, peers: list[str], budget: float) -> list[Result]:
     table = Table(list(cases), peers, has_rates=suite not in LATENCY_SUITES)
     print(f"\n{suite}: {suites.SUITES[suite]}\n{table.header()}", flush=True)
@@ -110,7 +114,7 @@ def _choose_cases(options: argparse.Namespace) -> dict[str, Cases]:
 
 def _choose_peers(text: str | None, device: str) -> list[str]:
     known = PEERS[device]
-    installed = [peer for peer, modules in known.items() if all(map(find_spec, modules))]
+    installed = installed_peers(device)
     if text is None:
         return [peer for peer in DEFAULT_PEERS[device] if peer in installed]
     if text in ("all", "none"):

@@ -58,11 +58,8 @@ def planned_call() -> Trial:
 
     def calls(contender: str) -> list[Call]:
         if contender == "jittensor":
-            tensor = _to_tensor(x)
-            plan, out = (
-                jt.plan(jt.permute, tensor, dims),
-                jt.empty((5, 3, 4), x.dtype, device="cuda"),
-            )
+            tensor, out = _to_tensor(x), _to_tensor(np.zeros((5, 3, 4), x.dtype))
+            plan = jt.plan(jt.permute, tensor, dims)
             return [lambda: plan(tensor, out=out)]
         if contender == "torch":
             source = _import_torch().from_numpy(x).cuda()

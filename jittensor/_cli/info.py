@@ -35,5 +35,5 @@ def facts() -> dict[str, str]:
         "caches": f"L2 {cpu.l2_bytes >> 10} KiB, L3 {cpu.l3_bytes >> 10} KiB",
         "threads": str(jt.get_num_threads()),
         "devices": ", ".join(jt.devices()),
-        "cache folder": str(cache_folder() or "none is writable"),
+        "cache folder": str(cache_folder()),
     } | versions

@@ -100,7 +100,10 @@ def _trial(is_right: Callable[[Any], bool], **setups: Callable[[], Call]) -> Tri
 
 
 def _process_trial(ours: Call, baseline: str) -> Trial:
-    setups = {"jittensor": lambda: ours, baseline: lambda: partial(_python, baseline)}
+    setups: dict[str, Callable[[], Call]] = {
+        "jittensor": lambda: ours,
+        baseline: lambda: partial(_python, baseline),
+    }
     return _trial(lambda status: status == 0, **setups)._replace(baseline=baseline)
 
 

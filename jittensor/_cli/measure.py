@@ -1,12 +1,11 @@
 """Checks and times every contender on one case, and compares them over a suite."""
 
 import statistics
-import time
 import tracemalloc
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from jittensor._cli.timing import Call, Trial, best_seconds, wait_until_idle
+from jittensor._cli.timing import Call, Trial, best_seconds, wait_until_idle, wall_clock
 
 OURS = "jittensor"
 BEST_PEER = "best peer"
@@ -22,11 +21,11 @@ class Result:
     nbytes: int
     """Bytes read plus written, or 0 where only latency matters."""
     baseline: str | None
-    seconds: dict[str, float] = field(default_factory=dict)
-    first_seconds: float = 0
+    first_seconds: float
     """jittensor's first call, which plans and may compile."""
-    peak_bytes: int = 0
+    peak_bytes: int
     """The most that one of jittensor's later calls allocated, a new result included."""
+    seconds: dict[str, float] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     """Why a contender that has the operation has no time."""
 
@@ -34,6 +33,9 @@ class Result:
     def best_peer(self) -> str | None:
         peers = [name for name in self.seconds if name not in (OURS, self.baseline)]
         return min(peers, key=self.seconds.__getitem__, default=None)
+
+    def gigabytes_per_second(self, contender: str) -> float | None:
+        return self.nbytes / self.seconds[contender] / 1e9 if contender in self.seconds else None
 
     def speedup(self, rival: str) -> float | None:
         """Return how many times as fast as `rival` jittensor is, if both have a time."""
@@ -43,10 +45,14 @@ class Result:
 
 def measure(name: str, trial: Trial, peers: Sequence[str], budget: float) -> Result:
     """Time jittensor, `peers` and the baseline, for at least `budget` seconds an idiom."""
-    result = Result(name, trial.nbytes, trial.baseline)
+    (ours,) = trial.calls(OURS)
+    result = Result(name, trial.nbytes, trial.baseline, wall_clock(ours, 1), _peak_bytes(ours))
+    del ours  # On a GPU it holds memory.
     for contender in [OURS, *peers, *filter(None, [trial.baseline])]:
         try:
-            _measure_contender(result, trial, contender, budget)
+            if seconds := checked_seconds(trial, contender, budget):
+                result.seconds[contender] = seconds
+                wait_until_idle()
         except Exception as error:
             # A peer may lack a dtype or a compiler. The report says so, and the run goes on.
             if contender == OURS and not isinstance(error, WrongResultError):
@@ -68,22 +74,16 @@ def mean_speedups(results: Sequence[Result]) -> dict[str, float]:
     }
 
 
-def _measure_contender(result: Result, trial: Trial, contender: str, budget: float) -> None:
+def checked_seconds(trial: Trial, contender: str, budget: float) -> float | None:
+    """Check and time each of a contender's idioms, and return the best time if it has any."""
     times = []
     for call in trial.calls(contender):
-        if contender == OURS:
-            start = time.perf_counter()
-            call()
-            result.first_seconds = time.perf_counter() - start
-            result.peak_bytes = _peak_bytes(call)
         if contender == trial.baseline:
             call()
         elif not trial.is_right(call):
             raise WrongResultError("the result differs from NumPy's")
         times.append(best_seconds(call, trial.clock, budget))
-    if times:
-        result.seconds[contender] = min(times)
-        wait_until_idle()
+    return min(times, default=None)
 
 
 def _peak_bytes(call: Call) -> int:

@@ -66,7 +66,7 @@ class Table:
         if seconds is None:
             return "-"
         if self._has_rates:
-            return f"{result.nbytes / seconds / 1e9:.1f}"
+            return f"{result.gigabytes_per_second(contender):.1f}"
         return f"{seconds * 1e6:.2f} us" if seconds < 1e-3 else f"{seconds * 1e3:.0f} ms"
 
     def _line(self, progress: str, name: str, cells: Sequence[str]) -> str:
@@ -86,5 +86,5 @@ def _times(ratio: float | None) -> str:
 
 
 def _mean_rate(results: Sequence[Result], contender: str) -> str:
-    rates = [r.nbytes / r.seconds[contender] / 1e9 for r in results if contender in r.seconds]
+    rates = [rate for result in results if (rate := result.gigabytes_per_second(contender))]
     return f"{statistics.geometric_mean(rates):.1f}" if rates else "-"
