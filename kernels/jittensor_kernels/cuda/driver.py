@@ -1,0 +1,255 @@
+"""A real GPU, through NVIDIA's bindings to the driver.
+
+Everything runs in the device's primary context, which PyTorch, CuPy and JAX use too. It is made
+current only for the length of a call. Numba's own contexts are not involved: they keep a current
+device of their own, and its launches cost several times the driver's.
+"""
+
+import collections
+import contextlib
+import ctypes
+import os
+import struct
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from cuda.bindings import driver as cu
+from numpy.typing import NDArray
+
+from jittensor_kernels.address import address_of
+from jittensor_kernels.backend import DeviceError
+from jittensor_kernels.cuda import compiler
+from jittensor_kernels.cuda.launch import Buffers, Launch, Variant
+from jittensor_kernels.cuda.runtime import LEGACY_STREAM, Launcher
+
+_OUT_OF_MEMORY = cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+_NOT_READY = cu.CUresult.CUDA_ERROR_NOT_READY
+_ARGUMENT_BYTES = 4096
+_pack_buffers = struct.Struct(f"{len(Buffers._fields)}q").pack
+
+_MAX_HELD = 1024
+"""The host waits when it is this many held calls ahead, as it would for the driver's own queue."""
+
+_POOL_SHARE = 8
+"""The pool keeps up to this fraction of the GPU's memory for reuse, and leaves others the rest."""
+
+_HINTS = {
+    "CUDA_ERROR_NO_DEVICE": "no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES",
+    "CUDA_ERROR_NOT_INITIALIZED": "CUDA does not survive a fork; start workers with 'spawn'",
+    "CUDA_ERROR_STUB_LIBRARY": "only a stub of the NVIDIA driver was found; install the driver",
+    "CUDA_ERROR_INVALID_IMAGE": "the driver is older than the installed CUDA packages",
+}
+
+
+def _call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call the driver, and return its result if it has one."""
+    results = function(*arguments)
+    if status := results[0]:
+        name = status.name
+        kind = MemoryError if status == _OUT_OF_MEMORY else DeviceError
+        hint = f": {_HINTS[name]}" if name in _HINTS else ""
+        raise kind(f"{function.__name__} failed with {name}{hint}")
+    return results[-1]
+
+
+def device_count() -> int:
+    try:
+        _call(cu.cuInit, 0)
+    except DeviceError:
+        raise
+    except (RuntimeError, OSError) as error:
+        raise DeviceError(
+            "CUDA needs the NVIDIA driver, which was not found: install it from nvidia.com/drivers "
+            "(in a container, pass the GPU in with --gpus), and check that nvidia-smi works"
+        ) from error
+    return int(_call(cu.cuDeviceGetCount))
+
+
+def current_device() -> int:
+    status, device = cu.cuCtxGetDevice()
+    return 0 if status else int(device)
+
+
+def device_of(address: int) -> int:
+    ordinal = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    status, index = cu.cuPointerGetAttribute(ordinal, address)
+    if status:
+        raise DeviceError(f"address {address:#x} is not in the memory of any GPU")
+    return int(index)
+
+
+class _Allocation:
+    def __init__(self, address: int, free: Callable[[int], None]) -> None:
+        self.address = address
+        weakref.finalize(self, free, address).atexit = False
+
+
+class DriverGpu:
+    def __init__(self, index: int) -> None:
+        device = _call(cu.cuDeviceGet, index)
+        self.name = _call(cu.cuDeviceGetName, 256, device).partition(b"\0")[0].decode()
+        self.context = _call(cu.cuDevicePrimaryCtxRetain, device)
+        major = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+        minor = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+        self._capability = (
+            _call(cu.cuDeviceGetAttribute, major, device),
+            _call(cu.cuDeviceGetAttribute, minor, device),
+        )
+        self._index, self._process = index, os.getpid()
+        self._capacity = _call(cu.cuDeviceTotalMem, device)
+        self._lock = threading.RLock()
+        self._functions: dict[Variant, Any] = {}
+        self._held: collections.deque[tuple[Any, object]] = collections.deque()
+        self._captured: list[object] = []
+        self._spare_events: list[Any] = []
+        self._arguments = ctypes.create_string_buffer(_ARGUMENT_BYTES)
+        start = ctypes.addressof(self._arguments)
+        slots = range(start, start + _ARGUMENT_BYTES, 8)
+        self._slots = (ctypes.c_void_p * len(slots))(*slots)
+        self._pool = self._new_pool()
+        non_blocking = cu.CUstream_flags.CU_STREAM_NON_BLOCKING.value
+        self._upload_stream = self._run(cu.cuStreamCreate, non_blocking)
+
+    def allocate(self, nbytes: int) -> _Allocation:
+        return self._allocate(nbytes, LEGACY_STREAM)
+
+    def allocate_pinned(self, nbytes: int) -> _Allocation:
+        address = self._run(cu.cuMemHostAlloc, max(nbytes, 1), cu.CU_MEMHOSTALLOC_PORTABLE)
+        return _Allocation(int(address), lambda address: self._free(cu.cuMemFreeHost, address))
+
+    def upload(self, host: NDArray[Any], stream: int) -> _Allocation:
+        if self._is_capturing(stream):
+            raise DeviceError(
+                "this call sends a table to the GPU, which a CUDA graph cannot record: "
+                "make a plan, run it once, and capture its next run"
+            )
+        # On a stream of its own, the wait is for this copy and not for the caller's queued work.
+        memory = self._allocate(host.nbytes, self._upload_stream)
+        self.transfer(memory.address, address_of(host), host.nbytes, self._upload_stream)
+        return memory
+
+    def transfer(self, dst: int, src: int, nbytes: int, stream: int) -> None:
+        if nbytes:
+            self._run(cu.cuMemcpyAsync, dst, src, nbytes, stream)
+        self.synchronize(stream)
+
+    def fetch(self, dst: int, peer: Any, src: int, nbytes: int) -> None:
+        peer.synchronize(LEGACY_STREAM)
+        self._run(cu.cuMemcpyPeerAsync, dst, self.context, src, peer.context, nbytes, LEGACY_STREAM)
+        self.synchronize(LEGACY_STREAM)
+
+    def synchronize(self, stream: int) -> None:
+        self._run(cu.cuStreamSynchronize, stream)
+        self._release()
+
+    def order(self, first: int, then: int) -> None:
+        if first != then:
+            event = self._record(first)
+            self._run(cu.cuStreamWaitEvent, then, event, 0)
+            self._spare_events.append(event)
+
+    def hold(self, owners: object, stream: int) -> None:
+        if self._is_capturing(stream):
+            # A graph may be replayed at any time.
+            self._captured.append(owners)
+            return
+        self._held.append((self._record(stream), owners))
+        self._release(keep=_MAX_HELD)
+
+    def launcher(self, launch: Launch) -> Launcher:
+        function = self._function(launch)
+        fields = compiler.flatten(launch.arguments)
+        geometry = struct.pack(f"{len(fields)}q", *fields)
+        blocks, threads, shared_bytes = launch.blocks, launch.threads, launch.shared_bytes
+        arguments, slots, lock = self._arguments, ctypes.addressof(self._slots), self._lock
+        run, start = self._run, cu.cuLaunchKernel
+
+        def launch_kernel(buffers: tuple[int, ...], rows: int, stream: int) -> None:
+            # The driver copies the arguments during the call, with the GIL released.
+            with lock:
+                arguments.raw = _pack_buffers(*buffers) + geometry
+                run(start, function, blocks, rows, 1, threads, 1, 1, shared_bytes, stream, slots, 0)
+
+        return launch_kernel
+
+    def _function(self, launch: Launch) -> Any:
+        if launch.variant not in self._functions:
+            kernel = compiler.compiled(launch, self._capability)
+            module = self._run(cu.cuModuleLoadData, kernel.cubin)
+            function = self._run(cu.cuModuleGetFunction, module, kernel.name.encode())
+            self._functions[launch.variant] = function
+        return self._functions[launch.variant]
+
+    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call the driver with this GPU current."""
+        _call(cu.cuCtxPushCurrent, self.context)
+        try:
+            return _call(function, *arguments)
+        finally:
+            cu.cuCtxPopCurrent()
+
+    def _new_pool(self) -> Any:
+        properties = cu.CUmemPoolProps()
+        properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+        properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+        properties.location.id = self._index
+        pool = self._run(cu.cuMemPoolCreate, properties)
+        threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+        kept = cu.cuuint64_t(self._capacity // _POOL_SHARE)
+        self._run(cu.cuMemPoolSetAttribute, pool, threshold, kept)
+        return pool
+
+    def _allocate(self, nbytes: int, stream: Any) -> _Allocation:
+        refusal = (
+            f"cannot allocate {nbytes} bytes on cuda:{self._index}, of {self._capacity} in all"
+        )
+        if nbytes > self._capacity:
+            raise MemoryError(refusal)
+        request = (cu.cuMemAllocFromPoolAsync, max(nbytes, 1), self._pool, stream)
+        try:
+            address = self._run(*request)
+        except MemoryError:
+            self._release(keep=0)
+            self.synchronize(LEGACY_STREAM)
+            try:
+                address = self._run(*request)
+            except MemoryError:
+                raise MemoryError(refusal) from None
+        return _Allocation(int(address), self._free_from_pool)
+
+    def _free_from_pool(self, address: int) -> None:
+        self._free(cu.cuMemFreeAsync, address, LEGACY_STREAM)
+
+    def _free(self, *call: Any) -> None:
+        # A forked child does not own the memory, and a failed context has none left.
+        if os.getpid() == self._process:
+            with contextlib.suppress(DeviceError):
+                self._run(*call)
+
+    def _is_capturing(self, stream: int) -> bool:
+        return stream != LEGACY_STREAM and bool(self._run(cu.cuStreamIsCapturing, stream))
+
+    def _record(self, stream: int) -> Any:
+        try:
+            event = self._spare_events.pop()
+        except IndexError:
+            event = self._run(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
+        self._run(cu.cuEventRecord, event, stream)
+        return event
+
+    def _release(self, keep: int = _MAX_HELD) -> None:
+        """Let go of the owners whose work has ended, and wait until at most `keep` remain."""
+        with self._lock:
+            while self._held:
+                event = self._held[0][0]
+                if len(self._held) > keep:
+                    self._run(cu.cuEventSynchronize, event)
+                elif cu.cuEventQuery(event)[0] == _NOT_READY:
+                    break
+                self._held.popleft()
+                self._spare_events.append(event)
+
+
+open_gpu = DriverGpu

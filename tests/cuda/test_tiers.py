@@ -1,0 +1,48 @@
+"""Runs the tests that need a GPU in processes where something stands in for one."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from jittensor_kernels.backend import DeviceError
+from jittensor_kernels.cuda import runtime
+from tests.cuda.moves import ROOT, environment, only
+
+VALUES = ["tests/cuda/test_moves.py", "tests/cuda/test_conversions.py"]
+HOST = only(None, "hardware")
+
+
+def run_pytest(*arguments, **variables):
+    pytest.importorskip("numba_cuda")
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider", *arguments]
+    run = subprocess.run(
+        command, cwd=ROOT, env=environment(**variables), capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout[-8000:] + run.stderr[-2000:]
+    assert " passed" in run.stdout.splitlines()[-1], run.stdout[-2000:]
+
+
+@HOST
+def test_moves_in_the_simulator():
+    run_pytest(*VALUES, NUMBA_ENABLE_CUDASIM="1")
+
+
+@only(None)
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
+@pytest.mark.parametrize("path", [*VALUES, "tests/cuda/test_driver.py"])
+def test_on_the_fake_driver(path):
+    run_pytest("-p", "tests.cuda.fake.plugin", path)
+
+
+@only(None)
+def test_without_a_gpu_the_error_says_what_is_missing():
+    with pytest.raises(DeviceError, match=r"numba-cuda package|NVIDIA driver|no GPU is visible"):
+        runtime.gpu(0)
+
+
+def test_without_the_package_the_error_says_how_to_install_it(monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    with pytest.raises(DeviceError, match=r"pip install 'numba-cuda\[cu12\]'"):
+        runtime._platform.__wrapped__()
