@@ -97,7 +97,7 @@ class Tiles(NamedTuple):
     columns: int
     band_columns: int
     whole_lines: int
-    """Whether every column is whole cache lines long, and starts at the same place in a line."""
+    """Whether to align tiles to lines. Columns must be whole lines long, all equally skewed."""
     prefetch: int
 
 

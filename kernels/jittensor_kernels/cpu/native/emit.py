@@ -103,11 +103,6 @@ def shuffle(builder: Builder, first: Value, second: Value, picks: Iterable[int |
     return result
 
 
-def splat(builder: Builder, value: Value, count: int) -> Value:
-    single = builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, I32(0))
-    return shuffle(builder, single, single, [0] * count)
-
-
 def call(builder: Builder, name: str, result: Any, *arguments: Value) -> Value:
     """Call one of LLVM's intrinsics."""
     kind = ir.FunctionType(result, [argument.type for argument in arguments])

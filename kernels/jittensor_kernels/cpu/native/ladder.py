@@ -41,28 +41,36 @@ def emit_tile(
             start = builder.add(dst, emit.entry(builder, columns, column))
             for number, part in enumerate(parts):
                 offset = number * per_register * tile.item
-                emit.store(builder, _narrowed(builder, tile, part), start, offset, stream)
+                _store_part(builder, tile, part, start, offset, stream)
 
 
 def _load_row(builder: Builder, tile: Tile, address: Value) -> Value:
     kind = emit.vector(8, tile.columns * tile.slot)
     if tile.item == tile.slot:
         return emit.load(builder, address, kind)
-    packed = emit.load(builder, address, emit.vector(1, tile.columns * tile.item))
-    picks = [
-        column * tile.item + byte if byte < tile.item else None
-        for column in range(tile.columns)
-        for byte in range(tile.slot)
-    ]
-    return builder.bitcast(emit.shuffle(builder, packed, packed, picks), kind)
+    # Two halves that overlap, since LLVM takes a vector of odd length apart byte by byte.
+    half = tile.columns * tile.slot // 2
+    second = tile.columns * tile.item - half
+    halves = [emit.load(builder, address, emit.vector(1, half), at) for at in (0, second)]
+    picks: list[int | None] = []
+    for first in range(0, tile.columns * tile.item, tile.item):
+        picks += [at if at < half else at - second + half for at in range(first, first + tile.item)]
+        picks += [None] * (tile.slot - tile.item)
+    return builder.bitcast(emit.shuffle(builder, halves[0], halves[1], picks), kind)
 
 
-def _narrowed(builder: Builder, tile: Tile, value: Value) -> Value:
+def _store_part(
+    builder: Builder, tile: Tile, value: Value, address: Value, offset: int, stream: bool
+) -> None:
     if tile.item == tile.slot:
-        return value
+        emit.store(builder, value, address, offset, stream)
+        return
     value = builder.bitcast(value, emit.vector(1, tile.register))
-    picks = [byte for byte in range(tile.register) if byte % tile.slot < tile.item]
-    return emit.shuffle(builder, value, value, picks)
+    kept = [byte for byte in range(tile.register) if byte % tile.slot < tile.item]
+    half = tile.register // 2
+    for at in (0, len(kept) - half):
+        part = emit.shuffle(builder, value, value, kept[at : at + half])
+        emit.store(builder, part, address, offset + at)
 
 
 def _join(builder: Builder, lanes: list[Value]) -> Value:

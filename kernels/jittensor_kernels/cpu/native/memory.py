@@ -18,12 +18,12 @@ Record = TypeVar("Record")
 @instructions
 def peek(builder: Builder, table: Value, number: Value) -> Value:
     """Read entry `number` of a table of int64."""
-    return emit.load(builder, builder.add(table, builder.mul(number, I64(WORD))), I64)
+    return builder.load(builder.gep(emit.pointer(builder, table, I64), [number]))
 
 
 @instructions
 def poke(builder: Builder, table: Value, number: Value, value: Value) -> None:
-    emit.store(builder, value, builder.add(table, builder.mul(number, I64(WORD))))
+    builder.store(value, builder.gep(emit.pointer(builder, table, I64), [number]))
 
 
 def reader(kind: type[Record], skip: int = 0) -> Callable[[int, int], Record]:
@@ -56,9 +56,11 @@ def stack_space(nbytes: int) -> Callable[..., int]:
 @instructions
 def prefetch(builder: Builder, address: Value, nbytes: Value) -> None:
     """Start fetching every line that holds one of `nbytes` bytes."""
-    first, stop = builder.and_(address, I64(-LINE)), builder.add(address, nbytes)
-    with cgutils.for_range_slice(builder, first, stop, I64(LINE)) as (line, _):
-        emit.prefetch(builder, line)
+    first = builder.and_(address, I64(-LINE))
+    last = builder.add(address, builder.sub(nbytes, I64(1)))
+    count = builder.add(builder.udiv(builder.sub(last, first), I64(LINE)), I64(1))
+    with emit.counted_loop(builder, count, unroll=1) as number:
+        emit.prefetch(builder, builder.add(first, builder.mul(number, I64(LINE))))
 
 
 @instructions
@@ -105,8 +107,11 @@ def splice_line(
     builder: Builder, dst: Value, first: Value, second: Value, cut: Value, stream: Value
 ) -> None:
     """Write the first `cut` bytes of the line at `first`, and the rest of the one at `second`."""
-    kind = emit.vector(1, LINE)
-    cuts = emit.splat(builder, builder.trunc(cut, I8), LINE)
-    early = builder.icmp_signed("<", kind(list(range(LINE))), cuts)
-    line = builder.select(early, emit.load(builder, first, kind), emit.load(builder, second, kind))
-    emit_line(builder, builder.bitcast(line, emit.vector(8, LINE)), dst, stream)
+    # Bit operations and not a select, which becomes a masked load and stalls on a recent store.
+    ramp = ir.ArrayType(I8, 2 * LINE)(bytearray(b"\xff" * LINE + b"\x00" * LINE))
+    masks = cgutils.global_constant(builder, builder.module.get_unique_name("ramp"), ramp)
+    kind = emit.vector(8, LINE)
+    early = emit.load(builder, builder.sub(builder.ptrtoint(masks, I64), cut), kind, LINE)
+    head = builder.and_(emit.load(builder, first, kind), early)
+    rest = builder.and_(emit.load(builder, second, kind), builder.not_(early))
+    emit_line(builder, builder.or_(head, rest), dst, stream)

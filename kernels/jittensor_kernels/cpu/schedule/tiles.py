@@ -16,6 +16,7 @@ TILE_ITEMS = (1, 2, 3, 4, 5, 6, 7, 8, 16)
 STRIP_BYTES = 128
 STRIP_ROWS = 32
 """A strip has at least these. Memory takes streamed lines faster in pairs than singly."""
+LONG_COLUMN_TILES = 8
 BAND_BYTES = 512
 UNIT_BYTES = 16 << 10
 """The next unit is prefetched while this one is moved, so both should fit the nearest cache."""
@@ -89,7 +90,8 @@ def tiles_job(move: Move, found: Transposition, traffic: Traffic) -> Job:
         column_depth=len(across),
         columns=columns,
         band_columns=band,
-        whole_lines=found.whole_lines,
+        # In cache, aligning a short column costs more at its seam than it saves.
+        whole_lines=stream or (found.whole_lines and rows >= LONG_COLUMN_TILES * tile.rows),
         prefetch=traffic is not Traffic.NEAR,
     )
     words = f"{rows} x {columns} items in tiles of {tile.rows} x {tile.columns}{stores(stream)}"
