@@ -87,6 +87,7 @@ def installed_peers(device: str) -> list[str]:
 
 
 def _run_suite(suite: str, cases: Cases, peers: list[str], budget: float) -> list[Result]:
+    peers = [] if suite == "startup" else peers
     table = Table(list(cases), peers, has_rates=suite not in LATENCY_SUITES)
     print(f"\n{suite}: {suites.SUITES[suite]}\n{table.header()}", flush=True)
     results = []

@@ -104,6 +104,12 @@ def stepped_slice(dtype: str, shape: Shape, steps: Shape, scale: float) -> Job:
     )
 
 
+def reversed_rows(dtype: str, shape: Shape, scale: float) -> Job:
+    job = stepped_slice(dtype, shape, (1, -1), scale)
+    # PyTorch has no negative steps, and its flip always allocates.
+    return job._replace(peers={**job.peers, "torch": [lambda _, x, __: x.flip(1)]})
+
+
 def reshape_permuted(dtype: str, shape: Shape, dims: Shape, kept: int, scale: float) -> Job:
     """Flatten a permuted view after its first `kept` axes."""
     shape = resized(shape, scale)

@@ -15,9 +15,10 @@ import numpy as np
 import jittensor as jt
 from jittensor._cli import data
 from jittensor._cli.cpu import import_torch
-from jittensor._cli.timing import Call, Trial
+from jittensor._cli.timing import Call, Trial, wall_clock
 
 DIMS = (2, 0, 1)
+SHAPES_PER_SAMPLE = 100
 LARGE_PERMUTE = """
 import jittensor, numpy
 x = numpy.zeros(({side}, {side}), "float32")
@@ -65,7 +66,14 @@ def new_shapes() -> Trial:
 
     def in_turn(inputs: list[Any], permute: Callable[[Any], Any]) -> Call:
         upcoming = itertools.cycle(inputs)
+        # These load the few kernels that the rest share, which leaves the planning to be timed.
+        for x in itertools.islice(upcoming, 5 * SHAPES_PER_SAMPLE):
+            permute(x)
         return lambda: (x := next(upcoming), permute(x))
+
+    def mean_clock(call: Call, count: int) -> float:
+        """Average over many shapes, or the best sample would be that of the easiest one."""
+        return wall_clock(call, count * SHAPES_PER_SAMPLE) / SHAPES_PER_SAMPLE
 
     return _trial(
         lambda pair: np.array_equal(pair[1], np.asarray(pair[0]).transpose(DIMS)),
@@ -74,7 +82,7 @@ def new_shapes() -> Trial:
         torch=lambda: in_turn(
             list(map(import_torch().from_numpy, arrays)), lambda x: x.permute(DIMS).contiguous()
         ),
-    )
+    )._replace(clock=mean_clock)
 
 
 def import_only() -> Trial:

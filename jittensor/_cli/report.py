@@ -67,7 +67,7 @@ class Table:
             return "-"
         if self._has_rates:
             return f"{result.gigabytes_per_second(contender):.1f}"
-        return f"{seconds * 1e6:.2f} us" if seconds < 1e-3 else f"{seconds * 1e3:.0f} ms"
+        return f"{seconds * 1e6:.2f} us" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
 
     def _line(self, progress: str, name: str, cells: Sequence[str]) -> str:
         columns = (

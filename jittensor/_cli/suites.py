@@ -48,7 +48,7 @@ SELECT: Jobs = {
     "every_2nd_both_f32": partial(jobs.stepped_slice, "float32", (4096, 4096), (2, 2)),
     "every_3rd_sample_i16": partial(jobs.stepped_slice, "int16", (2, 14400000), (1, 3)),
     "every_2nd_row_f32": partial(jobs.stepped_slice, "float32", (4096, 4096), (2,)),
-    "reversed_rows_f32": partial(jobs.stepped_slice, "float32", (2048, 4096), (1, -1)),
+    "reversed_rows_f32": partial(jobs.reversed_rows, "float32", (2048, 4096)),
 }
 RESHAPE: Jobs = {
     "merge_heads": partial(jobs.reshape_permuted, "float16", (8, 16, 1024, 64), (0, 2, 1, 3), 2),
