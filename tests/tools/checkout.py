@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+SOURCE_PATH = os.pathsep.join([str(ROOT), str(ROOT / "kernels")])
 
 
 def shared_model(name):
@@ -19,8 +20,7 @@ def shared_model(name):
 
 def run_python(*arguments, **variables):
     """Run Python on the checkout, in a process of its own, and return how it ended."""
-    path = os.pathsep.join([str(ROOT), str(ROOT / "kernels")])
-    environment = os.environ | {"PYTHONPATH": path} | variables
+    environment = os.environ | {"PYTHONPATH": SOURCE_PATH} | variables
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 

@@ -1,0 +1,111 @@
+"""`bench --device cuda`: against a GPU that the CPU plays, and a real one where there is one."""
+
+import functools
+import json
+import math
+import sys
+import time
+from importlib.machinery import ModuleSpec
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import jittensor as jt
+from jittensor._cli import cuda
+from jittensor._cli.main import main
+from tests.tools.checkout import output_of, run_python
+
+L2_BYTES = 1 << 20
+BENCH = ["bench", "--device", "cuda", "--seconds", "1e-4"]
+
+
+class FakeEvent:
+    def record(self):
+        self.recorded = time.perf_counter()
+
+    def synchronize(self):
+        self.finished = self.recorded
+
+    def elapsed_time(self, end):
+        return 1000 * (end.finished - self.recorded)
+
+
+class FakeDeviceArray(np.ndarray):
+    """Plays both Numba's array and CuPy's."""
+
+    def copy_to_device(self, source):
+        self[...] = source
+
+    def get(self):
+        return np.array(self)
+
+
+@pytest.fixture
+def fake_gpu(monkeypatch):
+    torch = pytest.importorskip("torch")
+    numba_cuda = SimpleNamespace(event=FakeEvent, device_array=FakeDeviceArray, synchronize=int)
+    cupy = SimpleNamespace(
+        __spec__=ModuleSpec("cupy", None),
+        asarray=lambda x: x.copy().view(FakeDeviceArray),
+        copyto=np.copyto,
+    )
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setattr(cuda, "gpu", lambda: SimpleNamespace(name="Fake", L2_CACHE_SIZE=L2_BYTES))
+    monkeypatch.setattr(cuda, "_cuda", lambda: numba_cuda)
+    monkeypatch.setattr(cuda, "_import_torch", lambda: torch)
+    monkeypatch.setattr(cuda, "_to_tensor", lambda x: jt.Tensor(x.copy()))
+    monkeypatch.setattr(torch.Tensor, "cuda", torch.Tensor.clone)
+    # Dynamo still has to trace the whole idiom; only the code generator is left out.
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="eager"))
+
+
+def check_record(path, l2_bytes):
+    suites = json.loads(path.read_text())["suites"]
+    (permute,), (planned,) = suites["everyday"]["cases"], suites["calls"]["cases"]
+    assert permute["failures"] == planned["failures"] == {}
+    assert permute["nbytes"] >= 2 * cuda.L2_MULTIPLE * l2_bytes
+    assert 0 < planned["seconds"]["jittensor"] < math.inf
+    return permute["seconds"].keys()
+
+
+@pytest.mark.usefixtures("fake_gpu")
+def test_every_contender_runs_on_data_larger_than_l2(tmp_path, capsys):
+    path = tmp_path / "results.json"
+    assert main([*BENCH, "-k", "one_map|planned", "--json", str(path)]) == 0
+    assert check_record(path, L2_BYTES) == {"jittensor", "torch", "torch.compile", "cupy", "copy"}
+    assert "on Fake" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("fake_gpu")
+def test_the_other_cuda_suites_run(capsys):
+    names = "nchw16c_50|stereo|^00"
+    assert main([*BENCH, "blocked", "allocating", "sweep", "-k", names, "--scale", "1e-3"]) == 0
+    assert "failed" not in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("fake_gpu")
+def test_events_enclose_the_counted_calls_only(monkeypatch):
+    calls = []
+    monkeypatch.setattr(FakeEvent, "record", lambda event: setattr(event, "recorded", len(calls)))
+    assert cuda.event_clock(lambda: calls.append(None), 7) == 7
+
+
+@pytest.mark.parametrize("simulated", ["0", "1"])
+def test_no_gpu_is_a_clear_error(simulated):
+    process = run_python(
+        "-m", "jittensor", *BENCH, CUDA_VISIBLE_DEVICES="", NUMBA_ENABLE_CUDASIM=simulated
+    )
+    assert (process.returncode, process.stdout) == (2, "")
+    assert process.stderr.startswith("python -m jittensor bench: error: ")
+    assert "CUDA" in process.stderr.upper()
+
+
+def test_on_a_real_gpu(tmp_path):
+    try:
+        l2_bytes = cuda.gpu().L2_CACHE_SIZE
+    except jt.DeviceError as error:
+        pytest.skip(str(error))
+    path = tmp_path / "results.json"
+    output_of("-m", "jittensor", *BENCH, "-k", "one_map|planned", "--json", path)
+    assert {"jittensor", "copy"} <= check_record(path, l2_bytes)
