@@ -1,0 +1,1 @@
+"""The asv suite. docs/benchmarking.md has the commands."""

@@ -1,0 +1,54 @@
+"""The cases of `python -m jittensor bench`, checked and timed by the same code."""
+
+import math
+import os
+from collections.abc import Callable
+
+import jittensor as jt
+from jittensor._cli import suites
+from jittensor._cli.bench import PEERS, installed_peers
+from jittensor._cli.measure import OURS, checked_seconds
+
+SCALE = float(os.environ.get("JITTENSOR_ASV_SCALE", "1"))
+SECONDS = 0.25 * min(SCALE, 1)
+SKIPPED = math.nan
+
+
+def _benchmark(
+    suite: str, device: str = "cpu", rivals: tuple[str, ...] | None = None
+) -> Callable[[str, str], float]:
+    """Return a suite as one asv benchmark, whose parameters are the case and the contender."""
+    cases = suites.cases(suite, device, SCALE)
+
+    def track(case: str, contender: str) -> float:
+        if contender in PEERS[device] and contender not in installed_peers(device):
+            return SKIPPED
+        try:
+            return checked_seconds(cases[case](), contender, SECONDS) or SKIPPED
+        except jt.DeviceError:
+            return SKIPPED
+
+    name = f"track_{suite}" if device == "cpu" else f"track_{device}_{suite}"
+    track.__name__ = track.__qualname__ = name
+    vars(track).update(
+        params=[list(cases), [OURS, *(rivals or (*PEERS[device], "copy"))]],
+        param_names=["case", "contender"],
+        pretty_name=name.removeprefix("track_"),
+        unit="seconds",
+    )
+    return track
+
+
+track_everyday = _benchmark("everyday")
+track_ttc57 = _benchmark("ttc57")
+track_select = _benchmark("select", rivals=("numpy", "torch", "copy"))
+track_reshape = _benchmark("reshape", rivals=("numpy", "torch", "copy"))
+track_blocked = _benchmark("blocked", rivals=("numpy", "torch", "copy"))
+track_fused = _benchmark("fused", rivals=("numpy", "torch", "opencv", "copy"))
+track_calls = _benchmark("calls", rivals=("numpy", "torch"))
+track_startup = _benchmark("startup", rivals=("import numpy", "import numba"))
+
+track_cuda_everyday = _benchmark("everyday", "cuda")
+track_cuda_ttc57 = _benchmark("ttc57", "cuda")
+track_cuda_blocked = _benchmark("blocked", "cuda", rivals=("torch", "cupy", "copy"))
+track_cuda_calls = _benchmark("calls", "cuda", rivals=("torch",))
