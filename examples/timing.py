@@ -1,0 +1,24 @@
+"""The stopwatch that the examples share."""
+
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def milliseconds(call: Callable[[], Any]) -> float:
+    """Return the best of several runs, so that the first one's compilation does not count."""
+    return 1000 * min(timeit.repeat(call, number=1, repeat=15))
+
+
+def compare(job: str, ours: Callable[[], Any], numpy: Callable[[], Any]) -> None:
+    """Check that two calls return the same array, or list of arrays, and print their times."""
+    results, expected = ours(), numpy()
+    pairs = (
+        zip(results, expected, strict=True) if isinstance(results, list) else [(results, expected)]
+    )
+    for result, right in pairs:
+        np.testing.assert_array_equal(np.asarray(result), right, strict=True)
+    fast, slow = milliseconds(ours), milliseconds(numpy)
+    print(f"{job}: jittensor {fast:.3f} ms, NumPy {slow:.3f} ms, {slow / fast:.1f}x, same result")
