@@ -79,8 +79,9 @@ def build(host: Host, conversion: Conversion, pair_each: bool) -> Family:
             box = next_box
             next_box = locate(job.levels, job.depth, unit + 1)
             box_src, box_dst, box_pairs = src + box.src, dst + box.dst, coefs + box.coef
+            next_src, next_indices, fetched = src + next_box.src, indices + next_box.indices, 0
             if job.fill:
-                run_job(job.fill, box_src, scratch, indices + box.indices, 0, 0)
+                run_job(job.fill, box_src, scratch, indices + box.indices, next_src, 0)
                 box_src = scratch
             if job.spread:
                 if unit == start or box.coef != spread_coef or box.indices != spread_indices:
@@ -91,7 +92,6 @@ def build(host: Host, conversion: Conversion, pair_each: bool) -> Family:
             if job.scatter:
                 box_dst = scratch + job.scatter_at
 
-            next_src, next_indices, fetched = src + next_box.src, indices + next_box.indices, 0
             for number in range(job.run_count):
                 run = read_offsets(job.runs, number)
                 source, target, pairs = box_src + run.src, box_dst + run.dst, box_pairs + run.coef

@@ -27,6 +27,7 @@ from jittensor_kernels.cpu.native.walk import (
     job_reader,
     list_offsets,
     locate,
+    read_head,
     smaller,
 )
 from jittensor_kernels.cpu.records import MAX_COLUMNS, MAX_ROWS, WORD, Tiles
@@ -51,10 +52,11 @@ def build(host: Host, tile: Tile, stream: bool) -> Family:
         emit_tile(builder, tile, src, rows, dst, columns, stream)
 
     def tiles(
-        record: int, src: int, dst: int, _: int, __: int, ___: int, start: int, stop: int
+        record: int, src: int, dst: int, _: int, next_src: int, __: int, start: int, stop: int
     ) -> None:
         job = read_job(record, 0)
-        src += job.src_start
+        # A staged job passes its next box in place of coefficients, to prefetch at the end.
+        units = read_head(record, 0).units
         dst += job.dst_start
         aligned = job.whole_lines != 0 and dst % item == 0
         skew = dst % LINE if aligned else 0
@@ -80,7 +82,7 @@ def build(host: Host, tile: Tile, stream: bool) -> Family:
                 job.row_depth,
                 next_unit.coef + job.rows - turn,
                 next_count,
-                src + next_unit.src,
+                (next_src if unit + 1 == units else src) + job.src_start + next_unit.src,
             )
             if unit < start:
                 continue

@@ -1,6 +1,7 @@
 """The rules that pick a kernel family, the kind of store, and the number of threads."""
 
 import functools
+import math
 
 from jittensor_kernels.cpu.host import LINE, Host, host
 from jittensor_kernels.cpu.schedule.job import Job, Traffic
@@ -16,6 +17,9 @@ __all__ = ["Traffic"]
 FEW_ITEMS = 256
 """A scalar loop copies this many in the time that a call takes, so no other kernel is compiled."""
 
+WAKE_BYTES = 64 << 10
+"""What the caller could move in the time that it takes to wake a worker."""
+
 CHUNK_BYTES = 512 << 10
 
 
@@ -30,9 +34,9 @@ def schedule(move: Move, traffic: Traffic) -> Job:
 @functools.lru_cache(maxsize=256)
 def _choose(move: Move, traffic: Traffic) -> Job:
     if move.dst_loops is not None:
-        return unaligned_job(move, _in_cache)
+        return unaligned_job(move, _step)
     if move.conversion:
-        return staged_job(move, traffic, _in_cache)
+        return staged_job(move, traffic, _step)
     move = absorb_run(move)
     if move.itemsize >= LINE:
         return rows_job(move, traffic)
@@ -47,7 +51,7 @@ def _choose(move: Move, traffic: Traffic) -> Job:
     found = repetition or transposition
     # Only whole lines can be streamed. Ragged ones are put together in scratch first.
     if traffic is Traffic.STREAMED and not (found and found.whole_lines) and _writes_lines(move):
-        return staged_job(move, traffic, _in_cache)
+        return staged_job(move, traffic, _step)
     if repetition:
         return narrow_job(move, repetition, traffic)
     if transposition:
@@ -55,8 +59,8 @@ def _choose(move: Move, traffic: Traffic) -> Job:
     return general_job(move)
 
 
-def _in_cache(move: Move) -> Job:
-    return schedule(simplify(move), Traffic.NEAR)
+def _step(move: Move, traffic: Traffic) -> Job:
+    return schedule(simplify(move), traffic)
 
 
 def _writes_lines(move: Move) -> bool:
@@ -82,15 +86,17 @@ def traffic(nbytes: int, cpu: Host) -> Traffic:
     """
     if nbytes <= cpu.l2_bytes:
         return Traffic.NEAR
-    return Traffic.STREAMED if cpu.is_x86 and nbytes > cpu.l3_bytes // 2 else Traffic.SHARED
+    # A huge shared cache is shared with many cores, and is no faster to write than memory.
+    room = min(cpu.l3_bytes, 32 * cpu.l2_bytes) * 3 // 4
+    return Traffic.STREAMED if cpu.is_x86 and nbytes > room else Traffic.SHARED
 
 
 def useful_threads(nbytes: int) -> int:
-    """A thread pays for its wake-up once its share is half of its own cache."""
-    return max(1, 2 * nbytes // host().l2_bytes)
+    """Threads divide the work but each must be woken, and the sum is least at a square root."""
+    return max(1, math.isqrt(nbytes // WAKE_BYTES))
 
 
 def chunk_units(units: int, nbytes: int, stage_bytes: int) -> int:
     """Threads take chunks of units: enough of them to share evenly, each worth the taking."""
-    wanted = min(CHUNK_BYTES, max(stage_bytes // 16, CHUNK_BYTES // 8))
+    wanted = min(CHUNK_BYTES, max(stage_bytes // 16, WAKE_BYTES // 2))
     return max(1, units * wanted // nbytes)

@@ -5,29 +5,26 @@ from collections.abc import Callable, Sequence
 
 from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.loader import Kernel
-from jittensor_kernels.cpu.records import Staged, Unaligned
+from jittensor_kernels.cpu.records import SCRATCH_BYTES, Staged, Unaligned
 from jittensor_kernels.cpu.schedule.boxes import Boxes, box_count, offset_table
 from jittensor_kernels.cpu.schedule.job import Job, Traffic, pair_bytes, stores
 from jittensor_kernels.cpu.schedule.lookahead import lookahead
 from jittensor_kernels.move import Conversion, Loop, Move
 from jittensor_kernels.simplify import merge
 
-Scheduler = Callable[[Move], Job]
-"""Schedules a move whose data is in cache."""
+Scheduler = Callable[[Move, Traffic], Job]
 
 STRETCH_BYTES = 1536
 """Of the destination, per box: each stretch has a partial line at both ends."""
 SOURCE_BYTES = 256
-BOX_BYTES = 8 << 10
-MAX_BOX_BYTES = 256 << 10
-"""Of scratch. Blocks are rounded up, by less than the room that this leaves."""
+BOX_BYTES = 16 << 10
 
 PIECE_ITEMS = 1024
 
 _BYTES = Conversion("uint8", "uint8")
 
 
-def staged_job(move: Move, traffic: Traffic, in_cache: Scheduler) -> Job:
+def staged_job(move: Move, traffic: Traffic, schedule: Scheduler) -> Job:
     """Schedule a conversion, or a copy that can only be streamed by way of scratch."""
     boxes = _cut(move)
     pair, inside = pair_bytes(move), [loop for loop in boxes.inside if loop.extent > 1]
@@ -38,11 +35,11 @@ def staged_job(move: Move, traffic: Traffic, in_cache: Scheduler) -> Job:
         strides = zip(inside, src, dst, coef or [0] * len(inside), strict=True)
         return [Loop(loop.extent, *others) for loop, *others in strides]
 
-    def to_scratch(purpose: str, item: int, strides: list[int], gather_stride: int) -> int:
+    def to_scratch(item: int, strides: list[int], gather_stride: int, traffic: Traffic) -> Job:
         loops = nest(strides, [item * step for step in dense])
         loops = [new._replace(index=old.index) for new, old in zip(loops, inside, strict=True)]
         gather = move.gather._replace(src=gather_stride, coef=0) if move.gather else None
-        return job.child(purpose, in_cache(Move(tuple(loops), item, gather=gather)))
+        return schedule(Move(tuple(loops), item, gather=gather), traffic)
 
     def long_runs(item: int, strides: list[int]) -> bool:
         """Whether a side can be used in place: calls on shorter runs would be all overhead."""
@@ -52,16 +49,25 @@ def staged_job(move: Move, traffic: Traffic, in_cache: Scheduler) -> Job:
     src, dst = [loop.src for loop in inside], [loop.dst for loop in inside]
     coef = [loop.coef * pair for loop in inside]
     fill = spread = scatter = 0
+    fetches = True
     if move.gather or not long_runs(move.itemsize, src):
-        fill = to_scratch("filled", move.itemsize, src, move.gather.src if move.gather else 0)
+        reading = Traffic.NEAR if traffic is Traffic.NEAR else Traffic.SHARED
+        filler = to_scratch(move.itemsize, src, move.gather.src if move.gather else 0, reading)
+        fill = job.child("filled", filler)
+        # Tiles prefetch as they go, which hides their shuffles behind the reads.
+        fetches = filler.kernel.module != "tiles"
         src = [move.itemsize * step for step in dense]
     gathered_coef = move.gather.coef * pair if move.gather else 0
     if gathered_coef or (pair and not long_runs(0, coef)):
-        spread = to_scratch("coefficients laid out", pair, coef, gathered_coef)
+        spread = job.child(
+            "coefficients laid out", to_scratch(pair, coef, gathered_coef, Traffic.NEAR)
+        )
         coef = [pair * step for step in dense]
     if not long_runs(move.dst_itemsize, dst):
         packed = [move.dst_itemsize * step for step in dense]
-        scatter = job.child("written", in_cache(Move(tuple(nest(packed, dst)), move.dst_itemsize)))
+        scatter = job.child(
+            "written", schedule(Move(tuple(nest(packed, dst)), move.dst_itemsize), Traffic.NEAR)
+        )
         dst = packed
 
     unit = Loop(1, move.itemsize, move.dst_itemsize, pair if spread else 0)
@@ -82,7 +88,9 @@ def staged_job(move: Move, traffic: Traffic, in_cache: Scheduler) -> Job:
         spread_at=spread_at,
         scatter=scatter,
         scatter_at=spread_at + _whole_lines(boxes.items * pair),
-        lookahead=lookahead(job, move._replace(loops=tuple(inside)), traffic),
+        lookahead=lookahead(
+            job, move._replace(loops=tuple(inside)), traffic if fetches else Traffic.NEAR
+        ),
         stream=stream,
     )
     kernel = Kernel("staged", (move.conversion or _BYTES, bool(spread)))
@@ -90,7 +98,7 @@ def staged_job(move: Move, traffic: Traffic, in_cache: Scheduler) -> Job:
     return job.finish(kernel, box_count(levels), record, words)
 
 
-def unaligned_job(move: Move, in_cache: Scheduler) -> Job:
+def unaligned_job(move: Move, schedule: Scheduler) -> Job:
     """Schedule a reshape whose two nests share only a position."""
     pair, piece = pair_bytes(move), min(PIECE_ITEMS, move.size)
     src_loops = move.loops[::-1] or (Loop(1, 0, 0),)
@@ -100,7 +108,7 @@ def unaligned_job(move: Move, in_cache: Scheduler) -> Job:
     if move.conversion:
         loop = Loop(piece, move.itemsize, move.dst_itemsize, coef=1 if pair else 0)
         dense = Move((loop,), move.itemsize, conversion=move.conversion)
-        convert = job.child("converted", in_cache(dense))
+        convert = job.child("converted", schedule(dense, Traffic.NEAR))
     record = Unaligned(
         src_loops=job.table([(loop.extent, loop.src) for loop in src_loops]),
         coef_loops=job.table([(loop.extent, loop.coef * pair) for loop in src_loops]),
@@ -120,13 +128,15 @@ def unaligned_job(move: Move, in_cache: Scheduler) -> Job:
 
 def _cut(move: Move) -> Boxes:
     scratch_item = move.itemsize + pair_bytes(move) + move.dst_itemsize * bool(move.conversion)
-    across = max(1, SOURCE_BYTES // move.itemsize)
-    down = min(STRETCH_BYTES // move.dst_itemsize, MAX_BOX_BYTES // (scratch_item * across))
-    boxes = Boxes(move.loops)
-    boxes.cover_destination(down)
-    boxes.cover_source(across)
-    boxes.fill(BOX_BYTES // max(move.itemsize, move.dst_itemsize))
-    return boxes
+    stretch = STRETCH_BYTES
+    while True:
+        boxes = Boxes(move.loops)
+        boxes.cover_destination(stretch // move.dst_itemsize)
+        boxes.cover_source(SOURCE_BYTES // move.itemsize)
+        boxes.fill(BOX_BYTES // max(move.itemsize, move.dst_itemsize))
+        if boxes.items * scratch_item <= SCRATCH_BYTES // 4:
+            return boxes
+        stretch //= 2
 
 
 def _dense_items(loops: list[Loop], strides: list[int], dense: list[int]) -> int:
