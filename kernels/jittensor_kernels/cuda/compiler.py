@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.metadata
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -86,9 +87,11 @@ def _type_of(argument: Any) -> Any:
 
 @functools.cache
 def _numba_cuda() -> Any:
-    from numba import cuda
+    # numba-cuda's own deprecated uses of NumPy are nothing that our caller can act on.
+    quiet = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+    with _importing, quiet, _row_stack_restored():
+        from numba import cuda
 
-    with _importing, _row_stack_restored():
         importlib.import_module("numba.cuda.np.arrayobj")
     return cuda
 

@@ -202,22 +202,17 @@ class DriverGpu:
         return pool
 
     def _allocate(self, nbytes: int, stream: Any) -> _Allocation:
-        refusal = (
+        for _ in range(2 if nbytes <= self._capacity else 0):
+            try:
+                address = self._run(cu.cuMemAllocFromPoolAsync, max(nbytes, 1), self._pool, stream)
+                return _Allocation(int(address), self._free_from_pool)
+            except MemoryError:
+                # What queued work holds, or has yet to free, may be enough.
+                self._release(keep=0)
+                self.synchronize(LEGACY_STREAM)
+        raise MemoryError(
             f"cannot allocate {nbytes} bytes on cuda:{self._index}, of {self._capacity} in all"
         )
-        if nbytes > self._capacity:
-            raise MemoryError(refusal)
-        request = (cu.cuMemAllocFromPoolAsync, max(nbytes, 1), self._pool, stream)
-        try:
-            address = self._run(*request)
-        except MemoryError:
-            self._release(keep=0)
-            self.synchronize(LEGACY_STREAM)
-            try:
-                address = self._run(*request)
-            except MemoryError:
-                raise MemoryError(refusal) from None
-        return _Allocation(int(address), self._free_from_pool)
 
     def _free_from_pool(self, address: int) -> None:
         self._free(cu.cuMemFreeAsync, address, LEGACY_STREAM)

@@ -8,12 +8,14 @@ import functools
 import importlib.util
 import os
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
 
 from jittensor_kernels.backend import DeviceError, Memory
-from jittensor_kernels.cuda.launch import Launch
+
+if TYPE_CHECKING:
+    from jittensor_kernels.cuda.launch import Launch
 
 LEGACY_STREAM = 1
 """The legacy default stream by its own handle. What 0 means depends on who was compiled how."""
@@ -52,7 +54,7 @@ class Gpu(Protocol):
     def hold(self, owners: object, stream: int) -> None:
         """Keep `owners` alive until the work now queued on `stream` has ended."""
 
-    def launcher(self, launch: Launch) -> Launcher:
+    def launcher(self, launch: "Launch") -> Launcher:
         """Compile and load a kernel, and bind its geometry."""
 
 

@@ -93,7 +93,7 @@ class _Threads:
     def read(self, operand):
         if operand in self.registers:
             return self.registers[operand]
-        if operand.startswith("%"):
+        if operand[0] in "%_":
             return UNSET
         if operand[:2] in ("0f", "0d"):
             return U64(int(operand[2:], 16))
