@@ -32,12 +32,13 @@ def draw(results: list[Result], heading: str, path: Path) -> None:
     theirs = axes.barh([r + BAR / 2 for r in rows], rates(peers), BAR, color=PEER_COLOUR)
     copies = axes.scatter(rates(["copy"] * len(rows)), rows, 150, INK, marker="|")
     speedups = [result.speedup(BEST_PEER) for result in results]
-    axes.bar_label(ours, [f"{s:.1f}x" if s else "" for s in speedups], padding=3, fontsize=8)
+    margin = axes.secondary_yaxis("right")
+    margin.set_ticks(rows, [f"{s:.1f}x" if s else "" for s in speedups], color=OUR_COLOUR)
+    margin.set_ylabel("speed-up over the fastest peer", color=OUR_COLOUR)
     axes.bar_label(theirs, [title(peer or "") for peer in peers], padding=3, fontsize=7)
     axes.set_yticks(rows, [result.name for result in results], fontsize=9)
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel="GB/s, read plus written")
-    axes.margins(x=0.07)
-    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines["top"].set_visible(False)
     figure.suptitle(heading, fontsize=11)
     labels = [OURS, "fastest peer", "contiguous copy"]
     figure.legend(

@@ -22,7 +22,7 @@ L2_MULTIPLE = 2
 
 def gpu() -> Any:
     """Return Numba's description of the GPU, or raise `DeviceError` if there is none to time."""
-    jt.empty(1, "uint8", device="cuda")  # Its error says whether package, driver or GPU is missing.
+    jt.empty((1,), "uint8", device="cuda")  # Its error names the missing package, driver or GPU.
     from numba import config
 
     if config.ENABLE_CUDASIM:
