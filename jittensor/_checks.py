@@ -45,9 +45,16 @@ def flag(value: Any, what: str) -> bool:
     return bool(value)
 
 
+def is_sequence(value: Any) -> bool:
+    """Say whether a value has entries, which a 0-d array only claims to."""
+    return isinstance(value, Iterable) and getattr(value, "ndim", None) != 0
+
+
 def per_axis(value: Any, what: str) -> tuple[Any, ...]:
     """Return the entries of an argument with one per axis. A lone value counts as one entry."""
-    if not isinstance(value, Iterable) or getattr(value, "ndim", None) == 0:
+    if type(value) is tuple and len(value) <= MAX_RANK:
+        return value
+    if not is_sequence(value):
         return (value,)
     entries = tuple(itertools.islice(value, MAX_RANK + 1))
     if len(entries) > MAX_RANK:

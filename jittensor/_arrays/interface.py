@@ -1,6 +1,5 @@
 """`__array_interface__` and `__cuda_array_interface__`, in and out."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,7 @@ from jittensor._dtypes import DType, as_dtype
 
 def of_buffer(buffer: Any) -> Operand:
     """Describe an object with the buffer protocol. Our own memoryview stops it from resizing."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # ctypes structures
-        return of_ndarray(np.asarray(memoryview(buffer)))
+    return of_ndarray(np.asarray(memoryview(buffer)))
 
 
 def of_interface(interface: Any, owner: object, device: str) -> Operand:

@@ -1,6 +1,8 @@
 """PyTorch tensors. This module is imported only once one is passed in."""
 
+import ctypes
 import functools
+import mmap
 from typing import Any
 
 import torch
@@ -9,8 +11,10 @@ from jittensor._arrays.kind import Kind
 from jittensor._arrays.operand import Operand
 from jittensor._checks import Shape, check_size
 from jittensor._devices import CPU, as_device
-from jittensor._dtypes import DType, as_dtype
+from jittensor._dtypes import as_dtype
 from jittensor._geometry.form import Form
+
+_HUGE_PAGES_FROM = 4 << 20
 
 
 class TorchKind(Kind):
@@ -54,11 +58,13 @@ class TorchKind(Kind):
         torch.autograd.graph.increment_version(x)
 
     def allocate(self, form: Form, like: Any) -> tuple[Any, int]:
-        dtype, strides = _torch_type(form.dtype, form.strides)
+        dtype, strides, wants_huge_pages = _torch_form(form)
         try:
             result = torch.empty_strided(form.shape, strides, dtype=dtype, device=form.device)
         except RuntimeError as error:
             raise MemoryError(f"cannot allocate {form.nbytes} bytes on {form.device}") from error
+        if wants_huge_pages:
+            _advise_huge_pages(result.data_ptr(), form.nbytes)
         return result, result.data_ptr()
 
 
@@ -70,8 +76,17 @@ def _form(shape: Shape, strides: Shape, torch_dtype: Any, device: str) -> Form:
 
 
 @functools.lru_cache(maxsize=256)
-def _torch_type(dtype: DType, strides: Shape) -> tuple[Any, Shape]:
-    torch_dtype = getattr(torch, dtype.name, None)
-    if not dtype.isnative or not isinstance(torch_dtype, torch.dtype):
-        raise TypeError(f"PyTorch has no dtype {dtype}: choose another, or pass a NumPy out=")
-    return torch_dtype, tuple([step // dtype.itemsize for step in strides])
+def _torch_form(form: Form) -> tuple[Any, Shape, bool]:
+    dtype = getattr(torch, form.dtype.name, None)
+    if not form.dtype.isnative or not isinstance(dtype, torch.dtype):
+        raise TypeError(f"PyTorch has no dtype {form.dtype}: choose another, or pass a NumPy out=")
+    strides = tuple([step // form.dtype.itemsize for step in form.strides])
+    is_large = form.device == CPU and form.nbytes >= _HUGE_PAGES_FROM
+    return dtype, strides, is_large and hasattr(mmap, "MADV_HUGEPAGE")
+
+
+def _advise_huge_pages(address: int, nbytes: int) -> None:
+    """NumPy asks for them and PyTorch does not. Without them, page faults outlast the copy."""
+    skipped = -address % mmap.PAGESIZE
+    start, length = ctypes.c_void_p(address + skipped), ctypes.c_size_t(nbytes - skipped)
+    ctypes.CDLL(None).madvise(start, length, mmap.MADV_HUGEPAGE)

@@ -1,25 +1,57 @@
-"""Turns a piece, which is a pair of views, into a move for the engine."""
+"""Turns pieces, which are pairs of views, into moves for the engine."""
 
 import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from jittensor._dtypes import Passage
 from jittensor._geometry.view import View
-from jittensor._operations.recipe import Piece
-from jittensor_kernels.move import Gather, Loop, Move
+from jittensor._operations.recipe import TABLE, ZERO, Piece
+from jittensor_kernels.move import DESTINATION, Gather, Loop, Move
 from jittensor_kernels.simplify import merge
 
 Nest = tuple[Loop, ...]
 
 
+class Buffers(NamedTuple):
+    """The numbers of the constants, which follow the destination and the inputs."""
+
+    table: int
+    coefs: dict[str, int]
+    """One table for each type of arithmetic that the inputs need."""
+    zero: int
+
+
 def bind(
-    piece: Piece, buffer: int, passage: Passage, coefs: View | None, coef_buffer: int, table: int
+    pieces: Sequence[Piece],
+    passages: Sequence[Passage],
+    itemsize: int,
+    coefs: Iterator[View],
+    buffers: Buffers,
+) -> list[Move]:
+    """`coefs` yields the coefficients' view for each piece that reads an input, if they vary."""
+    moves = []
+    for piece in pieces:
+        if piece.source >= 0:
+            source, passage, coef_view = 1 + piece.source, passages[piece.source], next(coefs, None)
+        else:
+            source = {TABLE: buffers.table, ZERO: buffers.zero}.get(piece.source, DESTINATION)
+            passage, coef_view = Passage(itemsize), None
+        if piece.source == TABLE:
+            piece = piece._replace(src=piece.src.scaled(itemsize))
+        if 0 not in piece.dst.shape:
+            moves.append(_move(piece, source, passage, coef_view, buffers))
+    return moves
+
+
+def _move(
+    piece: Piece, source: int, passage: Passage, coefs: View | None, buffers: Buffers
 ) -> Move:
-    """`coefs` is the piece's source view cut from the coefficients. The rest number buffers."""
     src, dst, _, indices = piece
     coefs = coefs or View.repeated(src.shape)
     gather = None
     if indices:
-        gather = Gather(table, src.shape[0], src.strides[0], coefs.strides[0])
+        gather = Gather(buffers.table, src.shape[0], src.strides[0], coefs.strides[0])
         src, coefs = src.select(0, 0), coefs.select(0, 0)
     if passage.parts:
         src, dst = _with_parts(src, passage.parts[0]), _with_parts(dst, passage.parts[1])
@@ -35,18 +67,18 @@ def bind(
         writes = merge(map(Loop, dst.shape, itertools.repeat(0), dst.strides))
         aligned = _aligned(reads, writes)
         loops, dst_loops = (reads, writes) if aligned is None else (aligned, None)
+    conversion = passage.conversion
     return Move(
         loops,
         passage.itemsize,
-        buffer,
-        src.offset,
-        dst.offset,
-        passage.conversion,
-        coef_buffer,
-        coefs.offset,
-        gather,
-        0,
-        dst_loops,
+        source,
+        src_offset=src.offset,
+        dst_offset=dst.offset,
+        conversion=conversion,
+        coefs=buffers.coefs[conversion.arithmetic] if conversion and conversion.scaled else 0,
+        coef_offset=coefs.offset,
+        gather=gather,
+        dst_loops=dst_loops,
     )
 
 

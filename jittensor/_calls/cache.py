@@ -4,22 +4,21 @@ Arguments enter a key as their `marshal` bytes, which is quick, takes lists, and
 and True. Only plain values are stored, so anything else misses and is checked in full.
 """
 
-import itertools
 import operator
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from jittensor._calls.job import Job
-from jittensor._checks import MAX_RANK, brief
+from jittensor._checks import brief, is_sequence, per_axis
 from jittensor._geometry.layout import Layout
 
 MARSHAL_VERSION = 2
 """Later versions write equal values differently, depending on their reference counts."""
 
 _PLAIN = frozenset({int, float, bool, str, type(None)})
-_MAX_DEPTH = 3
+_MAX_DEPTH = 4
 
 
 class JobCache:
@@ -45,22 +44,14 @@ def plain(value: Any, depth: int = 0) -> Any:
         return value
     if depth <= _MAX_DEPTH:
         if isinstance(value, Mapping):
-            return {plain(key, depth + 1): plain(value[key], depth + 1) for key in _listed(value)}
+            return dict(plain(value.items(), depth))
         if isinstance(value, str | Layout):
             return str(value)
         if isinstance(value, np.bool_ | np.floating):
             return value.item()
-        if isinstance(value, Iterable) and getattr(value, "ndim", None) != 0:
-            entries = [plain(entry, depth + 1) for entry in _listed(value)]
-            if not isinstance(value, bytes | bytearray):
-                return entries if isinstance(value, list) else tuple(entries)
-        elif hasattr(value, "__index__"):
+        if is_sequence(value) and not isinstance(value, bytes | bytearray):
+            entries = [plain(entry, depth + 1) for entry in per_axis(value, "an argument")]
+            return entries if isinstance(value, list) else tuple(entries)
+        if hasattr(value, "__index__"):
             return operator.index(value)
     raise TypeError(f"{brief(value)} is not an integer, a letter, a layout or a sequence of them")
-
-
-def _listed(values: Iterable[Any]) -> list[Any]:
-    entries = list(itertools.islice(values, MAX_RANK + 1))
-    if len(entries) > MAX_RANK:
-        raise ValueError(f"{brief(values)} has more than {MAX_RANK} entries, the highest rank")
-    return entries

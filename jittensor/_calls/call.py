@@ -6,6 +6,7 @@ way has accepted before, and leaves anything unusual to it.
 
 from collections.abc import Hashable, Sequence
 from marshal import dumps
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from numpy import ndarray
@@ -20,6 +21,7 @@ from jittensor._operations.recipe import Operation
 
 _cache = JobCache(2048)
 _jobs = _cache.jobs
+_geometry = attrgetter("shape", "strides", "dtype")
 
 
 class Deferred(NamedTuple):
@@ -79,13 +81,15 @@ def call_many(
     request = Request(operation, _plain(args), None if dtype is None else as_dtype(dtype), coefs)
     key = None
     if {*map(type, arrays)} == {ndarray} and (out is None or type(out) is ndarray):
+        each = list(map(_geometry, arrays))
         key = (
             operation,
             dumps(request.args, MARSHAL_VERSION),
             request.dtype,
             coefs and coefs.scaling,
             out is None or (out.shape, out.strides, out.dtype),
-            tuple([(x.shape, x.strides, x.dtype) for x in arrays]),
+            # Inputs are usually alike, and then one of them is much quicker to hash.
+            (each[0], len(each)) if each.count(each[0]) == len(each) else tuple(each),
         )
         if job := _jobs.get(key):
             result = run_on_ndarrays(job, (*arrays, *job.constants(coefs, None)), out)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jittensor._calls.binding import bind
+from jittensor._calls.binding import Buffers, bind
 from jittensor._calls.coefficients import Coefficients, Scaling
 from jittensor._calls.overlap import check_no_self_overlap
 from jittensor._checks import MismatchError, check_size
@@ -19,17 +19,9 @@ from jittensor._dtypes import DType, Passage, passage
 from jittensor._geometry.form import Form
 from jittensor._geometry.view import View, dense_strides
 from jittensor._operations import blocks
-from jittensor._operations.recipe import (
-    TABLE,
-    WRITTEN,
-    ZERO,
-    Operation,
-    Recipe,
-    Stages,
-    coefficients_along,
-)
+from jittensor._operations.recipe import Operation, Recipe, coefficients_along
 from jittensor_kernels.backend import DeviceError
-from jittensor_kernels.move import DESTINATION, Move
+from jittensor_kernels.move import Move
 
 
 class Request(NamedTuple):
@@ -44,37 +36,29 @@ class Request(NamedTuple):
 
 class Job:
     def __init__(self, request: Request, inputs: Sequence[Form], out: Form | None) -> None:
+        self._request, self._inputs, self._out = request._replace(table=None), inputs, out
         device = _shared_device(inputs, out)
         self.backend = backend(device)
         recipe = request.operation(inputs, *request.args)
-        scaling = request.coefs and request.coefs.scaling
-        dtype = _result_dtype(request.dtype, recipe, inputs, out, scaling is not None)
-        check_size(recipe.shape, dtype.itemsize)
-        strides = dense_strides(recipe.shape, dtype.itemsize, recipe.order)
-        self.result = Form(recipe.shape, out.strides if out else strides, dtype, device, recipe.tag)
+        self.result = _result(request, recipe, inputs, out, device)
         self.nbytes = self.result.nbytes
         self.is_row_major = recipe.order is None
-        if out:
-            _check_out(out, self.result)
         self.reach = [(n, *_reach(x, out)) for n, x in enumerate(inputs, 1)] if out else []
         """Each input's buffer, and the range of `out - input` in which their spans meet."""
         self.detour: tuple[Job, Job] | None = None
         """Jobs into and out of a temporary, once `out` has overlapped an input."""
-        self._inputs, self._out = inputs, out
-        self._request = request._replace(table=None)
 
+        dtype, scaling = self.result.dtype, request.coefs and request.coefs.scaling
         passages = [passage(x.dtype, dtype, scaling is not None) for x in inputs]
         coef_views = _coefficient_views(recipe, inputs, scaling)
         self._table = recipe.table
-        self._coef_rows = max([1, *(view.span(1)[1] for view in coef_views)])
-        self._arithmetics = sorted(
-            {each.conversion.arithmetic for each in passages if scaling and each.conversion}
-        )
+        self._coef_rows = max([1, *[view.span(1)[1] for view in coef_views]])
+        self._buffers = _number_buffers(recipe, passages)
         is_padded = recipe.tag and recipe.tag.is_padded
         self._zero = np.zeros(dtype.itemsize, np.uint8) if is_padded else None
         self.has_constants = bool(self._table or scaling or is_padded)
 
-        stages = self._moves(recipe, inputs, passages, coef_views) if self.nbytes else []
+        stages = self._moves(recipe, passages, coef_views) if self.nbytes else []
         self.size = len(inputs) + sum(map(len, stages))
         self.program = self.backend.prepare(stages)
 
@@ -89,43 +73,45 @@ class Job:
         """Check the call's values, and return the buffers that follow the inputs."""
         arrays = [self._table(table, self.result.dtype)] if self._table else []
         if coefs:
-            arrays += [coefs.table(self._coef_rows, name) for name in self._arithmetics]
+            arrays += [coefs.table(self._coef_rows, name) for name in self._buffers.coefs]
         if self._zero is not None:
             arrays.append(self._zero)
         return arrays
 
     def _moves(
-        self, recipe: Recipe, inputs: Sequence[Form], passages: list[Passage], coefs: list[View]
+        self, recipe: Recipe, passages: list[Passage], coefs: list[View]
     ) -> list[list[Move]]:
-        dst, itemsize = self.result.view, self.result.dtype.itemsize
-        stages = recipe.cut([x.view for x in inputs], dst)
-        coef_pieces = iter(
-            [piece for stage in recipe.cut(coefs, dst) for piece in stage if piece.source >= 0]
-            if coefs
-            else ()
-        )
-        _add_zero_padding(stages, recipe, dst)
-        table = 1 + len(inputs)
-        first_coefs = table + bool(self._table)
-        others = {TABLE: table, ZERO: first_coefs + len(self._arithmetics), WRITTEN: DESTINATION}
-        moves: list[list[Move]] = []
-        for stage in stages:
-            moves.append([])
-            for piece in stage:
-                buffer, each, coef_view, coef_buffer = 1 + piece.source, Passage(itemsize), None, 0
-                if piece.source < 0:
-                    buffer = others[piece.source]
-                    if piece.source == TABLE:
-                        piece = piece._replace(src=piece.src.scaled(itemsize))
-                else:
-                    each = passages[piece.source]
-                    coef_view = next(coef_pieces).src if coefs else None
-                    if each.conversion and each.conversion.scaled:
-                        arithmetic = each.conversion.arithmetic
-                        coef_buffer = first_coefs + self._arithmetics.index(arithmetic)
-                if 0 not in piece.dst.shape:
-                    moves[-1].append(bind(piece, buffer, each, coef_view, coef_buffer, table))
-        return moves
+        dst = self.result.view
+        stages = recipe.cut([x.view for x in self._inputs], dst)
+        if recipe.tag and recipe.tag.is_padded:
+            if not recipe.skips_padding:
+                stages.append([])
+            stages[-1] += blocks.zero_padding(dst, recipe.tag)
+        # The same cut, made on the coefficients, says which of them each piece needs.
+        coef_stages = recipe.cut(coefs, dst) if coefs else []
+        coef_views = (piece.src for stage in coef_stages for piece in stage if piece.source >= 0)
+        itemsize = self.result.dtype.itemsize
+        return [bind(stage, passages, itemsize, coef_views, self._buffers) for stage in stages]
+
+
+def _number_buffers(recipe: Recipe, passages: list[Passage]) -> Buffers:
+    table = 1 + len(passages)
+    first = table + bool(recipe.table)
+    scaled = {p.conversion.arithmetic for p in passages if p.conversion and p.conversion.scaled}
+    return Buffers(
+        table, {name: n for n, name in enumerate(sorted(scaled), first)}, first + len(scaled)
+    )
+
+
+def _result(
+    request: Request, recipe: Recipe, inputs: Sequence[Form], out: Form | None, device: str
+) -> Form:
+    dtype = _result_dtype(request.dtype, recipe, inputs, out, request.coefs is not None)
+    check_size(recipe.shape, dtype.itemsize)
+    if out:
+        _check_out(out, recipe)
+    strides = out.strides if out else dense_strides(recipe.shape, dtype.itemsize, recipe.order)
+    return Form(recipe.shape, strides, dtype, device, recipe.tag)
 
 
 def _shared_device(inputs: Sequence[Form], out: Form | None) -> str:
@@ -161,7 +147,7 @@ def _result_dtype(
     return dtype
 
 
-def _check_out(out: Form, result: Form) -> None:
+def _check_out(out: Form, result: Recipe) -> None:
     if out.shape != result.shape:
         raise ValueError(f"out has shape {out.shape}, but the result has {result.shape}")
     if out.tag and result.tag and out.tag != result.tag:
@@ -187,10 +173,3 @@ def _coefficient_views(
     else:
         views = [coefficients_along(x, dim, length) for x in inputs]
     return [] if length is None else views
-
-
-def _add_zero_padding(stages: Stages, recipe: Recipe, dst: View) -> None:
-    if recipe.tag and recipe.tag.is_padded:
-        if not recipe.skips_padding:
-            stages.append([])
-        stages[-1] += blocks.zero_padding(dst, recipe.tag)

@@ -10,6 +10,8 @@ from jittensor._checks import brief
 from jittensor._geometry.form import Dim
 from jittensor._operations import gather, join, padding
 
+_SCALARS = (int, float, str, bytes)
+
 
 def index_select(
     x: Any,
@@ -142,7 +144,7 @@ def pad(
     """
     coefs = coefficients(scale, bias, scale_dim)
     value_shape = ()
-    if not isinstance(value, int | float | str | bytes):
+    if not isinstance(value, _SCALARS):
         value = host_values(value)
         value_shape = value.shape
     if mode in padding.MODES[1:] and (value_shape or value != 0):

@@ -7,8 +7,15 @@ from numpy import ndarray
 
 from jittensor._calls.call import call
 from jittensor._calls.coefficients import coefficients
+from jittensor._checks import MAX_RANK
 from jittensor._geometry.form import Dim
 from jittensor._operations import basic
+
+_AROUND: dict[int, tuple[tuple[Any, ...], tuple[Any, ...]]] = {
+    **{dim: ((slice(None),) * dim, (...,)) for dim in range(MAX_RANK)},
+    **{-1 - dim: ((...,), (slice(None),) * dim) for dim in range(MAX_RANK)},
+}
+"""What goes before and after an index to apply it to an axis. The ellipsis prevents a scalar."""
 
 
 def copy(
@@ -81,9 +88,12 @@ def select(
     coefs = coefficients(scale, bias, scale_dim)
     if type(x) is ndarray and type(dim) is type(index) is int and scale_dim is None:
         # As a view, every index shares one job, so a loop over them plans once.
-        shape = x.shape
-        if -len(shape) <= dim < len(shape) and -shape[dim] <= index < shape[dim]:
-            view = x[(slice(None),) * (dim % len(shape)) + (index, ...)]
+        try:
+            before, after = _AROUND[dim]
+            view = x[(*before, index, *after)]
+        except (LookupError, OverflowError):
+            pass  # the operation has the better message
+        else:
             return call(basic.copy, view, (), out, dtype, coefs)
     return call(basic.select, x, (dim, index), out, dtype, coefs)
 

@@ -42,6 +42,8 @@ class Form(NamedTuple):
 
     def axis(self, dim: Any) -> int:
         """Return the axis that a number or a letter names."""
+        if type(dim) is int and 0 <= dim < len(self.shape):
+            return dim
         if not isinstance(dim, str):
             return numbered_axis(dim, len(self.shape))
         axis = self.letter_axis(dim)

@@ -1,5 +1,6 @@
 """Fill values, converted on the host to the dtype that they fill."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ def as_constant(value: Any, dtype: DType) -> NDArray[Any]:
     """Return a scalar, nested lists or a NumPy array as a new C-contiguous array of `dtype`."""
     if type(value) is int and value == 0 and dtype.kind not in "SU":
         return np.zeros((), dtype)
+    if type(value) is int and dtype.kind in "iu":
+        with contextlib.suppress(OverflowError):  # reported below
+            return np.array(value, dtype)
     if value is None:
         raise TypeError(f"None is not a value of dtype {dtype}")
     if not is_number(dtype):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jittensor._checks import Shape, index_error
+from jittensor._checks import Shape, index_error, position
 from jittensor._geometry import tags
 from jittensor._geometry.form import Form
 from jittensor._geometry.view import View, replaced
@@ -35,6 +35,9 @@ def _checked(given: NDArray[Any], extent: int, axis: int) -> NDArray[np.int64]:
     """Return the indices from 0, in a copy that cannot change between the check and the kernel."""
     if not given.size:
         return np.empty(0, np.int64)
+    if given.dtype.hasobject and all(type(index) is int for index in given.flat):
+        # NumPy keeps integers as objects when they overflow 64 bits.
+        given = np.array([position(index, extent, axis) for index in given.flat])
     if given.dtype.kind not in "iu":
         raise TypeError(f"indices must be integers, not {given.dtype}")
     table = given.astype(np.int64, order="C").ravel()

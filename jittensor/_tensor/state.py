@@ -13,6 +13,7 @@ from jittensor._geometry.form import Form
 from jittensor._geometry.tags import as_tag
 from jittensor._pickling import FORMAT_VERSION, fields_of
 from jittensor._tensor.base import as_name
+from jittensor_kernels.backend import DeviceError
 
 
 def save(dense: Operand, name: str, protocol: int) -> tuple[Any, ...]:
@@ -42,7 +43,7 @@ def load(state: object) -> tuple[Operand, str, type]:
             raise ValueError(f"{buffer.form.nbytes} bytes of data, not {operand.form.nbytes}")
         form = operand.form.tagged(as_tag(layout, sizes, operand.form.shape))
         name, device = as_name(name), as_device(device)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, DeviceError) as error:
         raise ValueError(f"damaged pickle of a Tensor: {error}") from None
     backend(device)
     return operand.with_form(form), name, type(data)

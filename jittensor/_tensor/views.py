@@ -1,11 +1,11 @@
 """The Tensor methods that always return a view."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from jittensor._arrays.operand import Operand
-from jittensor._checks import brief, check_size, integer, integers, position
+from jittensor._checks import brief, check_size, integer, integers, is_sequence, position
 from jittensor._geometry import tags
 from jittensor._geometry.form import Dim, Form, check_broadcast, numbered_axis
 from jittensor._geometry.indexing import indexed
@@ -155,7 +155,7 @@ class ViewMethods(TensorBase):
 
 
 def _part_lengths(size_or_sizes: Any, extent: int) -> list[int]:
-    if isinstance(size_or_sizes, Iterable) and getattr(size_or_sizes, "ndim", None) != 0:
+    if is_sequence(size_or_sizes):
         lengths = [integer(length, "each size") for length in size_or_sizes]
         if sum(lengths) != extent or min(lengths, default=0) < 0:
             raise ValueError(f"sizes {brief(lengths)} must be 0 or more, and add up to {extent}")

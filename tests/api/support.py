@@ -1,0 +1,93 @@
+"""Sample arrays, exact comparison, and strategies that the API tests share."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+from hypothesis import strategies as st
+
+import jittensor as jt
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOAT8 = np.dtype(ml_dtypes.float8_e4m3fn)
+RECORD = np.dtype([("id", ">u2"), ("score", "<f4"), ("tag", "S1")])
+NUMBERS = [*map(np.dtype, "?bBhHiIlLefd"), BFLOAT16]
+"""The dtypes that convert to one another."""
+OTHERS = map(np.dtype, ["g", "c8", "c16", ">i4", ">f8", "M8[ms]", "S5", "U3", "V3"])
+EVERY_DTYPE = [*NUMBERS, *OTHERS, FLOAT8, RECORD]
+ITEM_DTYPES = [np.dtype(name) for name in ("u1", "u2", "V3", "u4", "u8", "V12", "V16")]
+GUARD = 0xA5
+
+
+def arange(*shape, dtype="int32"):
+    return np.arange(math.prod(shape)).astype(dtype).reshape(shape)
+
+
+def noise(shape, dtype, offset=0):
+    """Return random bit patterns, `offset` bytes into their buffer."""
+    dtype = np.dtype(dtype)
+    size = math.prod(shape) * dtype.itemsize + offset
+    raw = np.random.default_rng(size).integers(0, 2 if dtype.kind == "b" else 256, size, np.uint8)
+    return np.ndarray(shape, dtype, raw, offset)
+
+
+def same(actual, expected):
+    """Assert equal shape, dtype and bits."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    bits = f"V{actual.itemsize}"
+    if actual.view(bits).tobytes() != expected.view(bits).tobytes():
+        raise AssertionError(f"got\n{actual!r}\nbut expected\n{expected!r}")
+
+
+@st.composite
+def shapes(draw, min_rank=0, max_rank=5, min_side=0, budget=600):
+    shape = []
+    for _ in range(draw(st.integers(min_rank, max_rank))):
+        sides = [side for side in (2, 3, 1, 4, 5, 2, 3, 8, 17, 0) if min_side <= side <= budget]
+        shape.append(draw(st.sampled_from(sides)))
+        budget //= shape[-1] or 1
+    return tuple(draw(st.permutations(shape)))
+
+
+@st.composite
+def placements(draw, shape, itemsize, repeats):
+    """Draw strides and an offset with any order, signs, gaps and alignment, and a buffer size."""
+    strides, step, offset = [0] * len(shape), itemsize, draw(st.sampled_from([0, 0, 1, 4]))
+    plain = draw(st.integers(0, 3)) == 0
+    for axis in reversed(range(len(shape))) if plain else draw(st.permutations(range(len(shape)))):
+        how = "dense" if plain else draw(st.sampled_from(["dense"] * 3 + ["flip", "gap", "zero"]))
+        if how == "zero" and repeats:
+            continue
+        step += draw(st.sampled_from([1, itemsize, step])) if how == "gap" else 0
+        strides[axis] = -step if how == "flip" else step
+        offset += step * max(shape[axis] - 1, 0) if how == "flip" else 0
+        step *= shape[axis] or 1
+    return tuple(strides), offset, step + 8
+
+
+@st.composite
+def arrays(draw, shape=None, dtype=None):
+    """Draw random bits with any strides, zero and negative ones included."""
+    shape = draw(shapes()) if shape is None else shape
+    dtype = draw(st.sampled_from(ITEM_DTYPES)) if dtype is None else np.dtype(dtype)
+    strides, offset, size = draw(placements(shape, dtype.itemsize, repeats=True))
+    return np.ndarray(shape, dtype, noise((size,), "u1"), offset, strides)
+
+
+def check_call(device, data, call, expected):
+    """Check `call(out=...)` for a new result, and for a strided `out` whose gaps must survive."""
+    result = call(out=None)
+    assert jt.Tensor(result).is_contiguous
+    same(device.fetch(result), expected)
+
+    strides, offset, size = data.draw(placements(expected.shape, expected.itemsize, repeats=False))
+    wanted = np.full(size, GUARD, np.uint8)
+    memory = device.tensor(wanted.copy())
+    out = jt.from_buffer(memory, expected.shape, expected.dtype, offset=offset, strides=strides)
+    out = out if device.as_tensor else out.numpy()
+    np.ndarray(expected.shape, expected.dtype, wanted, offset, strides)[...] = expected
+    for _ in "miss", "hit":
+        memory[...] = GUARD
+        assert call(out=out) is out
+        same(device.fetch(memory), wanted)

@@ -1,0 +1,98 @@
+"""The public names and signatures, which must keep working, and the examples that show them."""
+
+import doctest
+import inspect
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jittensor as jt
+
+OPTIONS = "out=None, dtype=None, scale=None, bias=None, scale_dim=None"
+MAKING = "(shape, dtype, *, device='cpu', layout=None, sizes=None, name='', pinned=False)"
+SIGNATURES = {
+    "copy": f"(x, *, dim_order=None, {OPTIONS})",
+    "select": f"(x, dim, index, *, {OPTIONS})",
+    "reshape": f"(x, shape, *, allowzero=None, {OPTIONS})",
+    "permute": f"(x, dims, *, {OPTIONS})",
+    "to_layout": f"(x, layout, *, source=None, sizes=None, {OPTIONS})",
+    "rearrange": "(x, pattern, /, **axis_lengths)",
+    "flip": f"(x, dims, *, {OPTIONS})",
+    "index_select": f"(x, dim, indices, *, {OPTIONS})",
+    "concat": f"(arrays, dim=0, *, {OPTIONS})",
+    "stack": f"(arrays, dim=0, *, {OPTIONS})",
+    "pad": f"(x, widths, *, mode='constant', value=0, {OPTIONS})",
+    "normalize": "(x, layout, *, mean=0, std=1, source=None, sizes=None, value_range=None, "
+    "swap_rb=False, out=None, dtype=None)",
+    "empty": MAKING,
+    "zeros": MAKING,
+    "from_dlpack": "(x)",
+    "from_buffer": "(buffer, shape, dtype, *, offset=0, strides=None, layout=None, sizes=None)",
+    "plan": "(function, x, /, *args, **kwargs)",
+    "devices": "()",
+    "get_num_threads": "()",
+    "set_num_threads": "(n)",
+    "warmup": "()",
+    "Tensor": "(data=None, *, layout=None, name='', sizes=None)",
+    "Layout": "(text)",
+    "Spec": "(shape, dtype, device='cpu', strides=None, layout=None, sizes=None)",
+    "VectorView": "(sequence)",
+}
+FACTS = "shape strides dtype device ndim size nbytes layout sizes"
+MEMBERS = {
+    jt.Layout: "axis(letter) dimension(letter) shape(sizes)",
+    jt.Plan: "output explain()",
+    jt.Spec: FACTS,
+    jt.Tensor: f"""{FACTS} name data_ptr is_contiguous is_external readonly
+        select(dim,index) narrow(dim,start,length) permute(dims=(),*more) transpose(a,b) flip(dims)
+        squeeze(dim=None) unsqueeze(dim) expand(shape,*more) split(size_or_sizes,dim=0)
+        reshape(shape,*more,allowzero=None,copy=None) flatten() contiguous() to(device)
+        astype(dtype) to_layout(layout) set_external_data(shape,dtype,buffer) stop_sharing()
+        resize(shape,dtype=None) clone() move() numpy() tolist() item() equals(other)""",
+}
+
+
+def signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    return str(inspect.Signature(bare))
+
+
+def public_names(thing):
+    return {name for name in dir(thing) if not name.startswith("_")}
+
+
+def test_the_namespace():
+    assert public_names(jt) == {*SIGNATURES, "DeviceError", "Plan"}
+    assert set(jt.__all__) == public_names(jt) | {"__version__"}
+    assert {name: signature(getattr(jt, name)) for name in SIGNATURES} == SIGNATURES
+
+
+@pytest.mark.parametrize("cls", MEMBERS)
+def test_the_members(cls):
+    members = {name: getattr(cls, name) for name in public_names(cls)}
+    assert all(member.__doc__ for member in members.values())
+    spelled = {
+        name + (signature(member).replace(" ", "") if callable(member) else "")
+        for name, member in members.items()
+    }
+    assert spelled == set(MEMBERS[cls].split())
+
+
+@pytest.mark.parametrize("name", sorted(public_names(jt)))
+def test_docstring_examples(name):
+    thing = getattr(jt, name)
+    members = [getattr(thing, n) for n in public_names(thing)] if thing in MEMBERS else []
+    for documented in thing, *members:
+        names = {"jt": jt, "np": np}
+        test = doctest.DocTestParser().get_doctest(documented.__doc__, names, name, None, 0)
+        assert not doctest.DocTestRunner().run(test).failed
+
+
+@pytest.mark.parametrize("page", ["layouts.md", "runtimes.md"])
+def test_manual_examples(page):
+    path = Path(__file__).parents[2] / "docs" / page
+    failed, attempted = doctest.testfile(str(path), module_relative=False, encoding="utf-8")
+    assert attempted
+    assert not failed

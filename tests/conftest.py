@@ -1,0 +1,64 @@
+"""The `device` fixture, and seeds for Hypothesis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import jittensor as jt
+
+# A first use compiles a kernel, so nothing may be timed.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@dataclass(frozen=True)
+class Device:
+    """Where a test's arrays live, and as what."""
+
+    name: str
+    as_tensor: bool = True
+    full_size: bool = True
+    """Whether it is fast enough for large arrays."""
+
+    def tensor(self, array, **options):
+        """Return a Tensor on the device with the values, strides and alignment of `array`."""
+        array = np.asarray(array)
+        if self.name == "cpu":
+            return jt.Tensor(array, **options)
+        root = array
+        while isinstance(root.base, np.ndarray):
+            root = root.base
+        memory = jt.Tensor(root.ravel("K").view(np.uint8)).to(self.name)
+        offset = array.ctypes.data - root.ctypes.data if array.size else 0
+        view = jt.from_buffer(
+            memory, array.shape, array.dtype, offset=offset, strides=array.strides
+        )
+        return jt.Tensor(view, **options)
+
+    def put(self, array):
+        """Return `array` as an argument for a function. Read a write to it with `fetch`."""
+        return self.tensor(array) if self.as_tensor else np.asarray(array)
+
+    def fetch(self, x):
+        """Return an array from the device as a NumPy array."""
+        if isinstance(x, np.ndarray):
+            assert not self.as_tensor
+            return x
+        assert x.device == self.name
+        return x.to("cpu").numpy()
+
+
+DEVICES = {"numpy": Device("cpu", as_tensor=False), "cpu": Device("cpu")}
+
+
+@pytest.fixture(scope="session", params=DEVICES)
+def device(request):
+    return DEVICES[request.param]
