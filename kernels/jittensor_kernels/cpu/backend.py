@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from jittensor_kernels.address import address_of
 from jittensor_kernels.backend import Stages
-from jittensor_kernels.cpu.host import LINE, host
+from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.pool import entry_point, own_scratch, pool
 from jittensor_kernels.cpu.records import WORD, Call, Task
 from jittensor_kernels.cpu.schedule import rules
-from jittensor_kernels.cpu.schedule.job import Job, pair_bytes
+from jittensor_kernels.cpu.schedule.job import Job, Traffic, pair_bytes
 from jittensor_kernels.cpu.threads import allowed_threads
 from jittensor_kernels.move import Move
 from jittensor_kernels.simplify import simplify
@@ -28,21 +28,25 @@ class HostMemory(NamedTuple):
 
 
 class Stage:
-    """Moves that run together, as a table of tasks."""
+    """Simplified moves that run together, as a table of tasks."""
 
-    def __init__(self, moves: Sequence[Move], traffic: rules.Traffic) -> None:
-        moves = [simplify(move) for move in moves]
+    def __init__(self, moves: Sequence[Move], traffic: Traffic) -> None:
         self.jobs = [rules.schedule(move, traffic) for move in moves]
-        nbytes = sum(map(rules.bytes_touched, moves))
+        work = list(map(rules.work, moves, self.jobs))
+        total = sum(work)
         self.chunks = 0
         tasks = []
-        for move, job in zip(moves, self.jobs, strict=True):
-            units = rules.chunk_units(job.units, rules.bytes_touched(move), nbytes)
+        for move, job, share in zip(moves, self.jobs, work, strict=True):
+            units = rules.chunk_units(job.units, share, total)
             tasks.append(_task(move, job, self.chunks, units))
             self.chunks += -(-job.units // units)
-        self.threads = min(rules.useful_threads(nbytes), self.chunks)
+        self.threads = min(rules.useful_threads(total), self.chunks)
         self._table = np.array(tasks, np.int64)
-        self.tasks = address_of(self._table), len(tasks)
+        self.slices = [
+            (address_of(self._table), len(tasks), first, min(first + CHUNKS_PER_CALL, self.chunks))
+            for first in range(0, self.chunks, CHUNKS_PER_CALL)
+        ]
+        """The start of each native `Call`."""
 
     def explain(self) -> str:
         threads = min(self.threads, allowed_threads())
@@ -54,11 +58,10 @@ class Stage:
 
 
 class CpuProgram:
-    def __init__(self, stages: Stages, traffic: rules.Traffic | None = None) -> None:
-        stages = [kept for moves in stages if (kept := [m for m in moves if m.size * m.itemsize])]
-        every_move = [move for moves in stages for move in moves]
-        traffic = traffic or rules.traffic(sum(map(rules.bytes_touched, every_move)), host())
-        self._stages = [Stage(moves, traffic) for moves in stages]
+    def __init__(self, stages: Stages, traffic: Traffic | None = None) -> None:
+        stages = [[simplify(m) for m in moves if m.size * m.itemsize] for moves in stages]
+        traffic = traffic or rules.traffic([move for moves in stages for move in moves])
+        self._stages = [Stage(moves, traffic) for moves in stages if moves]
         self._packer: Callable[..., bytes] | None = None
         self._lone_call: tuple[int, ...] | None = None
 
@@ -73,9 +76,8 @@ class CpuProgram:
         for stage in self._stages:
             threads = min(stage.threads, allowed_threads())
             board = pool.board(threads) if threads > 1 else 0
-            for first in range(0, stage.chunks, CHUNKS_PER_CALL):
-                stop = min(first + CHUNKS_PER_CALL, stage.chunks)
-                self._enter(pack(*stage.tasks, first, stop, threads, board, scratch, *addresses))
+            for head in stage.slices:
+                self._enter(pack(*head, threads, board, scratch, *addresses))
 
     def explain(self) -> str:
         return "\nthen\n".join(stage.explain() for stage in self._stages) or "no kernel runs"
@@ -89,8 +91,8 @@ class CpuProgram:
         self._needs_scratch = any(job.needs_scratch for job in jobs)
         self._packer = struct.Struct(f"{len(Call._fields) + buffers}q").pack
         stage, *later = self._stages
-        if not later and stage.threads == 1 and not self._needs_scratch:
-            self._lone_call = (*stage.tasks, 0, stage.chunks, 1, 0, 0)
+        if not later and stage.threads == len(stage.slices) == 1 and not self._needs_scratch:
+            self._lone_call = (*stage.slices[0], 1, 0, 0)
         return self._packer
 
 

@@ -96,8 +96,6 @@ class Tiles(NamedTuple):
     column_depth: int
     columns: int
     band_columns: int
-    whole_lines: int
-    """Whether to align tiles to lines. Columns must be whole lines long, all equally skewed."""
     prefetch: int
 
 

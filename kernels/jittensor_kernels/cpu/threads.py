@@ -9,7 +9,13 @@ from collections.abc import Iterator
 MAX_THREADS = 256
 
 _count: int | None = None
-_local = threading.local()
+
+
+class _Local(threading.local):
+    alone = False
+
+
+_local = _Local()
 
 
 def get_num_threads() -> int:
@@ -34,13 +40,13 @@ def set_num_threads(n: int) -> None:
 
 def allowed_threads() -> int:
     """Return the thread count for a copy that starts on this thread."""
-    return 1 if getattr(_local, "alone", False) else get_num_threads()
+    return 1 if _local.alone else _count or get_num_threads()
 
 
 @contextlib.contextmanager
 def single_threaded() -> Iterator[None]:
     """Keep this thread's copies off the pool, for a host that already runs one task per core."""
-    before = getattr(_local, "alone", False)
+    before = _local.alone
     _local.alone = True
     try:
         yield

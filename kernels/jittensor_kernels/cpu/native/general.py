@@ -1,4 +1,4 @@
-"""General: a blocked scalar nest, for items shorter than a line at any strides."""
+"""General: a blocked scalar nest, for short items at any strides."""
 
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.native import emit
@@ -12,8 +12,11 @@ UNROLL = 4
 read_job = job_reader(General)
 
 
-def build(host: Host, width: int, exact: bool, gathers: bool) -> Family:
-    """Items are `width` bytes if `exact`, and otherwise between that and twice as many."""
+def build(host: Host, width: int, exact: bool, gathers: bool, repeats: int) -> Family:
+    """Items are `width` bytes if `exact`, and otherwise between that and twice as many.
+
+    If `repeats` is not 0, an item is a value of that many bytes, repeated.
+    """
 
     @instructions
     def copy_items(builder: Builder, dst: Value, src: Value, indices: Value, *steps: Value) -> None:
@@ -24,7 +27,12 @@ def build(host: Host, width: int, exact: bool, gathers: bool) -> Family:
             if gathers:
                 picked = emit.entry(builder, builder.add(indices, builder.mul(i, index_step)), 0)
                 source = builder.add(source, builder.mul(picked, gather_stride))
-            if exact:
+            if repeats:
+                value = emit.load(builder, source, emit.vector(repeats, repeats))
+                value = emit.shuffle(builder, value, value, [0] * (width // repeats))
+                emit.store(builder, value, target)
+                emit.store(builder, value, builder.add(target, item), -width)
+            elif exact:
                 emit.store(builder, emit.load(builder, source, emit.word(width)), target)
             else:
                 emit_ends(builder, target, source, item, width)

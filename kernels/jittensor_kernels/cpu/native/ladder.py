@@ -9,9 +9,12 @@ Shuffles inside a 16-byte lane are cheap on every processor, so the work is in t
     items are zipped      a0 a1 a2 a3 | e0 e1 e2 e3      a0 c0 a1 c1 | e0 g0 e1 g1
     (log2 of 4 times)     c0 c1 c2 c3 | g0 g1 g2 g3  ->  a2 c2 a3 c3 | e2 g2 e3 g3
 
-A tile that is one lane wide loads each lane into place, and skips the first step. An item of odd
-size, such as an RGB pixel, is widened to a power of two while it is in registers.
+A tile that is one lane wide loads each lane into place, and one that is one lane high stores each
+lane apart; both skip the first step. An item of odd size, such as an RGB pixel, is widened to a
+power of two while it is in registers.
 """
+
+from collections.abc import Iterator
 
 from jittensor_kernels.cpu.host import LANE
 from jittensor_kernels.cpu.native import emit
@@ -20,10 +23,29 @@ from jittensor_kernels.cpu.variants import Tile
 
 
 def emit_tile(
-    builder: Builder, tile: Tile, src: Value, rows: Value, dst: Value, columns: Value, stream: bool
+    builder: Builder, tile: Tile, src: Value, rows: Value, dst: Value, columns: Value
 ) -> None:
     """Row `i` is read from `src + rows[i]`, and column `j` is written to `dst + columns[j]`."""
+    for column, parts in transposed(builder, tile, src, rows):
+        start = builder.add(dst, emit.entry(builder, columns, column))
+        for number, part in enumerate(parts):
+            _store_part(builder, tile, part, start, number * tile.register // tile.slot * tile.item)
+
+
+def transposed(
+    builder: Builder, tile: Tile, src: Value, rows: Value
+) -> Iterator[tuple[int, list[Value]]]:
+    """Yield each column's number and registers, in order."""
     per_lane, per_register = LANE // tile.slot, tile.register // tile.slot
+    if tile.rows < per_register:
+        starts = [builder.add(src, emit.entry(builder, rows, row)) for row in range(tile.rows)]
+        zipped = _zip(builder, [_load_row(builder, tile, start) for start in starts], tile)
+        for column in range(tile.columns):
+            first = column - column % per_lane
+            value = zipped[column % per_lane]
+            value = builder.bitcast(value, emit.vector(tile.slot, tile.register))
+            yield column, [emit.shuffle(builder, value, value, range(first, first + per_lane))]
+        return
 
     def exchanged(first_row: int) -> list[Value]:
         numbers = range(first_row, first_row + per_register, per_lane)
@@ -38,10 +60,7 @@ def emit_tile(
     for lane in range(tile.columns // per_lane):
         zipped = [_zip(builder, [row[lane] for row in group], tile) for group in groups]
         for column, parts in enumerate(zip(*zipped, strict=True), lane * per_lane):
-            start = builder.add(dst, emit.entry(builder, columns, column))
-            for number, part in enumerate(parts):
-                offset = number * per_register * tile.item
-                _store_part(builder, tile, part, start, offset, stream)
+            yield column, list(parts)
 
 
 def _load_row(builder: Builder, tile: Tile, address: Value) -> Value:
@@ -59,11 +78,9 @@ def _load_row(builder: Builder, tile: Tile, address: Value) -> Value:
     return builder.bitcast(emit.shuffle(builder, halves[0], halves[1], picks), kind)
 
 
-def _store_part(
-    builder: Builder, tile: Tile, value: Value, address: Value, offset: int, stream: bool
-) -> None:
+def _store_part(builder: Builder, tile: Tile, value: Value, address: Value, offset: int) -> None:
     if tile.item == tile.slot:
-        emit.store(builder, value, address, offset, stream)
+        emit.store(builder, value, address, offset)
         return
     value = builder.bitcast(value, emit.vector(1, tile.register))
     kept = [byte for byte in range(tile.register) if byte % tile.slot < tile.item]

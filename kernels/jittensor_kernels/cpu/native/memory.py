@@ -107,11 +107,19 @@ def splice_line(
     builder: Builder, dst: Value, first: Value, second: Value, cut: Value, stream: Value
 ) -> None:
     """Write the first `cut` bytes of the line at `first`, and the rest of the one at `second`."""
-    # Bit operations and not a select, which becomes a masked load and stalls on a recent store.
+    kind = emit.vector(8, LINE)
+    lines = emit.load(builder, first, kind), emit.load(builder, second, kind)
+    early = emit.load(builder, early_mask(builder, cut), kind)
+    emit_line(builder, emit_splice(builder, *lines, early), dst, stream)
+
+
+def early_mask(builder: Builder, cut: Value) -> Value:
+    """Return the address of a line whose first `cut` bytes are all ones, and the rest zero."""
     ramp = ir.ArrayType(I8, 2 * LINE)(bytearray(b"\xff" * LINE + b"\x00" * LINE))
     masks = cgutils.global_constant(builder, builder.module.get_unique_name("ramp"), ramp)
-    kind = emit.vector(8, LINE)
-    early = emit.load(builder, builder.sub(builder.ptrtoint(masks, I64), cut), kind, LINE)
-    head = builder.and_(emit.load(builder, first, kind), early)
-    rest = builder.and_(emit.load(builder, second, kind), builder.not_(early))
-    emit_line(builder, builder.or_(head, rest), dst, stream)
+    return builder.add(builder.ptrtoint(masks, I64), builder.sub(I64(LINE), cut))
+
+
+def emit_splice(builder: Builder, first: Value, second: Value, early: Value) -> Value:
+    # Not a select, which becomes a masked load and stalls on a recent store.
+    return builder.or_(builder.and_(first, early), builder.and_(second, builder.not_(early)))

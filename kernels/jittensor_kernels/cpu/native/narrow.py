@@ -9,6 +9,7 @@ Every n-th item, a reversal and a fill are the same thing with other steps.
 
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.native import emit
+from jittensor_kernels.cpu.native.assemble import Place, assemble
 from jittensor_kernels.cpu.native.emit import Builder, Value, instructions
 from jittensor_kernels.cpu.native.walk import Family, job_reader, locate, read_offsets, smaller
 from jittensor_kernels.cpu.records import Narrow
@@ -71,18 +72,23 @@ def _emit_step(
         for shift in cell.shifts
     ]
     count = cell.register // cell.grain
-    found: dict[tuple[int, int], tuple[Value, int]] = {}
+    found: dict[tuple[int, int], Place] = {}
     for plane in range(cell.src_planes):
         start = builder.add(src, emit.entry(builder, planes, plane))
         grains = sorted({at for picks in wanted for source, at in picks if source == plane})
         _prefetch(builder, cell, start)
         for at, place in _load_grains(builder, cell, start, grains).items():
             found[plane, at] = place
-    for plane, picks in enumerate(wanted, cell.src_planes):
-        start = builder.add(dst, emit.entry(builder, planes, plane))
-        for first in range(0, len(picks), count):
-            value = _assemble(builder, [found[pick] for pick in picks[first : first + count]])
-            emit.store(builder, value, start, first * cell.grain, stream)
+    per_plane = len(wanted[0]) // count
+    outputs = [
+        [found[pick] for pick in picks[first : first + count]]
+        for picks in wanted
+        for first in range(0, len(picks), count)
+    ]
+    for number, value in enumerate(assemble(builder, outputs)):
+        plane, part = divmod(number, per_plane)
+        start = builder.add(dst, emit.entry(builder, planes, cell.src_planes + plane))
+        emit.store(builder, value, start, part * cell.register, stream)
 
 
 def _prefetch(builder: Builder, cell: Cell, start: Value) -> None:
@@ -92,13 +98,11 @@ def _prefetch(builder: Builder, cell: Cell, start: Value) -> None:
         emit.prefetch(builder, start, sign * (BYTES_AHEAD + offset))
 
 
-def _load_grains(
-    builder: Builder, cell: Cell, start: Value, grains: list[int]
-) -> dict[int, tuple[Value, int]]:
+def _load_grains(builder: Builder, cell: Cell, start: Value, grains: list[int]) -> dict[int, Place]:
     """Return the register and element of each grain, reading nothing beyond the first and last."""
     count = cell.register // cell.grain
     span = min(count, grains[-1] - grains[0] + 1)
-    places: dict[int, tuple[Value, int]] = {}
+    places: dict[int, Place] = {}
     for grain in grains:
         if grain in places:
             continue
@@ -110,20 +114,3 @@ def _load_grains(
         for element in range(span):
             places.setdefault(first + element, (value, element))
     return places
-
-
-def _assemble(builder: Builder, places: list[tuple[Value, int]]) -> Value:
-    """Gather the given elements into one register, taking in one more source with each shuffle."""
-    count = len(places)
-    result, *others = {id(value): value for value, _ in places}.values()
-    picks = [element if value is result else None for value, element in places]
-    if not others:
-        return emit.shuffle(builder, result, result, picks)
-    for other in others:
-        picks = [
-            count + element if value is other else pick
-            for pick, (value, element) in zip(picks, places, strict=True)
-        ]
-        result = emit.shuffle(builder, result, other, picks)
-        picks = [None if pick is None else number for number, pick in enumerate(picks)]
-    return result

@@ -11,10 +11,12 @@ follows another in memory, their shared line is spliced from the two.
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.native import emit
 from jittensor_kernels.cpu.native.emit import Builder, Value, instructions
-from jittensor_kernels.cpu.native.ladder import emit_tile
+from jittensor_kernels.cpu.native.ladder import emit_tile, transposed
 from jittensor_kernels.cpu.native.memory import (
     copy_line,
     copy_short,
+    early_mask,
+    emit_splice,
     peek,
     poke,
     prefetch,
@@ -38,18 +40,38 @@ row_space = stack_space(MAX_ROWS * WORD)
 column_space = stack_space(MAX_COLUMNS * WORD)
 
 
-def build(host: Host, tile: Tile, stream: bool) -> Family:
+def build(host: Host, tile: Tile, lined: bool, stream: bool) -> Family:
+    """If `lined`, every column is whole lines long and starts at the same place in a line."""
     item, tile_rows, tile_columns = tile.item, tile.rows, tile.columns
     seam_space = stack_space((tile_columns + 1) * LINE)
     seam_column_space = stack_space(tile_columns * WORD)
 
     @instructions
     def transpose(builder: Builder, src: Value, rows: Value, dst: Value, columns: Value) -> None:
-        emit_tile(builder, tile, src, rows, dst, columns, False)
+        emit_tile(builder, tile, src, rows, dst, columns)
 
     @instructions
-    def stream_out(builder: Builder, src: Value, rows: Value, dst: Value, columns: Value) -> None:
-        emit_tile(builder, tile, src, rows, dst, columns, stream)
+    def write_lines(builder: Builder, src: Value, rows: Value, dst: Value, *more: Value) -> None:
+        """Transpose into whole lines, whose first `cut` bytes come from the column before.
+
+        The line at `carry` is the column before the first, and receives the last.
+        """
+        columns, carry, cut = more
+        kind, offsets = emit.vector(8, tile.register), range(0, LINE, tile.register)
+        mask = early_mask(builder, cut)
+        masks = [emit.load(builder, mask, kind, offset) for offset in offsets]
+        before = [emit.load(builder, carry, kind, offset) for offset in offsets]
+        for column, parts in transposed(builder, tile, src, rows):
+            parts = [builder.bitcast(part, kind) for part in parts]
+            line = builder.add(dst, emit.entry(builder, columns, column))
+            for offset, *operands in zip(offsets, before, parts, masks, strict=True):
+                emit.store(builder, emit_splice(builder, *operands), line, offset, stream)
+            before = parts
+        for offset, part in zip(offsets, before, strict=True):
+            emit.store(builder, part, carry, offset)
+
+    if not lined:
+        write_lines = instructions(lambda *_: None)
 
     def tiles(
         record: int, src: int, dst: int, _: int, next_src: int, __: int, start: int, stop: int
@@ -58,7 +80,7 @@ def build(host: Host, tile: Tile, stream: bool) -> Family:
         # A staged job passes its next box in place of coefficients, to prefetch at the end.
         units = read_head(record, 0).units
         dst += job.dst_start
-        aligned = job.whole_lines != 0 and dst % item == 0
+        aligned = lined and dst % item == 0
         skew = dst % LINE if aligned else 0
         turn = divide(skew, item)
         rows, next_rows, columns = row_space(), row_space(), column_space()
@@ -66,7 +88,7 @@ def build(host: Host, tile: Tile, stream: bool) -> Family:
         for number in range(tile_columns):
             poke(seam_columns, number, (number + 1) * LINE)
         listed_band = -1
-        open_line = 0
+        open_line, pitch = 0, job.rows * item
 
         # The levels give a unit's first row as `coef` and its first column as `indices`. Each
         # round lists the rows of the unit after it, for the prefetches.
@@ -76,14 +98,9 @@ def build(host: Host, tile: Tile, stream: bool) -> Family:
             rows, next_rows = next_rows, rows
             next_unit = locate(job.levels, job.depth, unit + 1)
             next_count = smaller(job.strip_rows, job.rows - next_unit.coef)
-            list_offsets(
-                next_rows,
-                job.row_loops,
-                job.row_depth,
-                next_unit.coef + job.rows - turn,
-                next_count,
-                (next_src if unit + 1 == units else src) + job.src_start + next_unit.src,
-            )
+            if unit <= start or job.strip_rows < job.rows:
+                first = next_unit.coef + job.rows - turn
+                list_offsets(next_rows, job.row_loops, job.row_depth, first, next_count, 0)
             if unit < start:
                 continue
             row_count = smaller(job.strip_rows, job.rows - here.coef)
@@ -96,30 +113,39 @@ def build(host: Host, tile: Tile, stream: bool) -> Family:
             target = dst + here.dst - skew
             # The next unit's rows are prefetched in order, spread evenly over this unit's tiles.
             next_bytes = smaller(job.band_columns, job.columns - next_unit.indices) * item
+            later = (next_src if unit + 1 == units else src) + job.src_start + next_unit.src
             pace = job.prefetch * next_count * tile_rows * tile_columns
             credit = fetched = 0
 
             done = 0
             while done < column_count:
                 column = smaller(done, column_count - tile_columns)
+                source = src + job.src_start + here.src + column * item
                 row = 0
                 while row < row_count:
                     row = smaller(row, row_count - tile_rows)
                     credit += pace
                     while credit > 0 and fetched < next_count:
-                        prefetch(peek(next_rows, fetched), next_bytes)
+                        prefetch(later + peek(next_rows, fetched), next_bytes)
                         credit -= row_count * column_count
                         fetched += 1
+                    offsets, table = rows + row * WORD, columns + column * WORD
+                    base = target + row * item
                     at_seam = skew != 0 and here.coef + row == 0
-                    base, table = target + row * item, columns + column * WORD
-                    if at_seam:
-                        base, table = seam, seam_columns
-                    if stream and aligned and not at_seam:
-                        stream_out(column * item, rows + row * WORD, base, table)
-                    else:
-                        transpose(column * item, rows + row * WORD, base, table)
                     row += tile_rows
 
+                    breaks = 0
+                    if at_seam:
+                        for number in range(tile_columns):
+                            breaks |= (base + peek(table, number)) ^ (open_line + number * pitch)
+                    if aligned and not breaks:
+                        carry, cut = (seam, skew) if at_seam else (seam + LINE, 0)
+                        write_lines(source, offsets, base, table, carry, cut)
+                        open_line += tile_columns * pitch if at_seam else 0
+                        continue
+                    if at_seam:
+                        base, table = seam, seam_columns
+                    transpose(source, offsets, base, table)
                     if at_seam:
                         earlier = seam
                         for number in range(done - column, tile_columns):
@@ -130,7 +156,7 @@ def build(host: Host, tile: Tile, stream: bool) -> Family:
                             else:
                                 copy_short(open_line, earlier, skew if open_line else 0)
                                 copy_short(line + skew, ends + skew, LINE - skew)
-                            open_line, earlier = line + job.rows * item, ends
+                            open_line, earlier = line + pitch, ends
                         copy_line(seam, earlier, False)
                 done += tile_columns
         if open_line:

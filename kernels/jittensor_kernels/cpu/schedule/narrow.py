@@ -22,6 +22,7 @@ LONG_RUN_BYTES = 4 << 10
 
 
 class Repetition(NamedTuple):
+    move: Move
     cell: Cell
     along: Loop
     outer: list[Loop]
@@ -41,6 +42,18 @@ class Repetition(NamedTuple):
             and not any(offset % LINE for offset in self.dst_planes)
         )
 
+    @property
+    def cycles(self) -> float:
+        """A rough time per item, from the shuffles, loads and stores of a step and of a run."""
+        cell, grains = self.cell, self.grains
+        shuffles = 2 * math.sqrt(max(grains, abs(cell.src_step))) - 1
+        each = 4 + grains * cell.per_step * cell.grain // cell.register * shuffles
+        runs = _extent(self.outer)
+        return runs * (15 + each * -(-self.along.extent // cell.per_step)) / self.move.size
+
+    def job(self, traffic: Traffic) -> Job:
+        return _narrow_job(self, traffic)
+
 
 def find_repetition(move: Move, host: Host) -> Repetition | None:
     if move.gather:
@@ -51,7 +64,7 @@ def find_repetition(move: Move, host: Host) -> Repetition | None:
     while outer and (grains := _extent(inside)) <= MAX_GRAINS and outer[-1].dst == grains * grain:
         along = outer.pop()
         if along.extent * grain >= LANE and abs(along.src) <= min(MAX_GRAINS * grain, 2 * LINE):
-            found = _repetition(grain, inside, along, outer, host)
+            found = _repetition(move, grain, inside, along, outer, host)
             # A loop of a few positions may do better inside the cell of the next one.
             if along.extent * grains > MAX_GRAINS or not outer:
                 return found
@@ -59,8 +72,8 @@ def find_repetition(move: Move, host: Host) -> Repetition | None:
     return None
 
 
-def narrow_job(move: Move, found: Repetition, traffic: Traffic) -> Job:
-    cell = found.cell
+def _narrow_job(found: Repetition, traffic: Traffic) -> Job:
+    move, cell = found.move, found.cell
     boxes = Boxes([*found.outer, found.along])
     boxes.fill(BOX_BYTES // (found.grains * cell.grain))
     *inside, run = boxes.inside
@@ -84,7 +97,7 @@ def narrow_job(move: Move, found: Repetition, traffic: Traffic) -> Job:
 
 
 def _repetition(
-    grain: int, inside: list[Loop], along: Loop, outer: list[Loop], host: Host
+    move: Move, grain: int, inside: list[Loop], along: Loop, outer: list[Loop], host: Host
 ) -> Repetition:
     def is_near(loop: Loop) -> bool:
         """Whether the loop stays among the bytes that one step of `along` passes over."""
@@ -107,7 +120,7 @@ def _repetition(
     register = min(step_bytes, host.shuffle_bytes(grain))
     cell = Cell(grain, along.src // grain, picks, shifts, step_bytes // grain, register)
     rest = [loop for loop in outer if loop not in split]
-    return Repetition(cell, along, rest, src_planes, dst_planes)
+    return Repetition(move, cell, along, rest, src_planes, dst_planes)
 
 
 def _offsets(steps: Iterable[tuple[int, int]]) -> list[int]:

@@ -13,6 +13,7 @@ ROW_STRETCH_BYTES = 4 << 10
 """Of the destination, per box: each stretch has a partial line at both ends."""
 ROW_SOURCE_BYTES = 1024
 
+GENERAL_ITEM_BYTES = 4 * LINE - 1
 GENERAL_BOX_ITEMS = 2048
 SHORT_LOOP = 8
 
@@ -41,12 +42,14 @@ def rows_job(move: Move, traffic: Traffic) -> Job:
 
 
 def general_job(move: Move) -> Job:
-    """Schedule a move whose items are shorter than a line."""
-    item = move.itemsize
-    boxes = Boxes(move.loops or [Loop(1, 0, 0)])
-    boxes.cover_destination(max(LINE // item, 32))
+    """Schedule a move whose items are at most `GENERAL_ITEM_BYTES` long."""
+    item, loops, repeats = move.itemsize, move.loops, 0
+    if is_short_fill(move):
+        item, loops, repeats = item * loops[-1].extent, loops[:-1], item
+    boxes = Boxes(loops or [Loop(1, 0, 0)])
+    boxes.cover_destination(max(LINE // item, min(32, 8 * LINE // item)))
     boxes.cover_source(max(LINE // item, 8))
-    boxes.fill(GENERAL_BOX_ITEMS)
+    boxes.fill(min(GENERAL_BOX_ITEMS, ROW_BOX_BYTES // item))
     inside = boxes.inside
     # The box is in cache, so any loop can be the inner one. A short one would be all overhead.
     run = (
@@ -68,5 +71,13 @@ def general_job(move: Move) -> Job:
         item=item,
     )
     width = 1 << item.bit_length() - 1
-    kernel = Kernel("general", (width, width == item, move.gather is not None))
+    kernel = Kernel("general", (width, width == item, move.gather is not None, repeats))
     return job.finish(kernel, box_count(levels), record, f"blocks of {boxes.items} items")
+
+
+def is_short_fill(move: Move) -> bool:
+    """Whether the inner loop repeats one value a few times, as a border or a block's padding does."""
+    item = move.itemsize
+    if item not in (1, 2, 4, 8) or not move.loops or move.loops[-1][1:] != (0, item, 0, 0):
+        return False
+    return item * move.loops[-1].extent <= GENERAL_ITEM_BYTES

@@ -2,22 +2,34 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
-from jittensor_kernels.cpu.host import LINE, Host, host
+from jittensor_kernels.cpu.host import LINE, host
 from jittensor_kernels.cpu.schedule.job import Job, Traffic
-from jittensor_kernels.cpu.schedule.narrow import MAX_GRAINS, find_repetition, narrow_job
-from jittensor_kernels.cpu.schedule.plain import general_job, rows_job
+from jittensor_kernels.cpu.schedule.narrow import find_repetition
+from jittensor_kernels.cpu.schedule.plain import (
+    GENERAL_ITEM_BYTES,
+    general_job,
+    is_short_fill,
+    rows_job,
+)
 from jittensor_kernels.cpu.schedule.staged import staged_job, unaligned_job
-from jittensor_kernels.cpu.schedule.tiles import find_transposition, tiles_job
+from jittensor_kernels.cpu.schedule.tiles import find_transposition
 from jittensor_kernels.move import Move
 from jittensor_kernels.simplify import absorb_run, simplify
 
-__all__ = ["Traffic"]
-
-FEW_ITEMS = 256
+FEW_ITEMS = 2048
 """A scalar loop copies this many in the time that a call takes, so no other kernel is compiled."""
 
-WAKE_BYTES = 64 << 10
+SCALAR_CYCLES = 1.2
+"""Per item, in the general kernel. The other families are chosen where they estimate less."""
+
+SCALAR_BYTES = 24
+"""What a vector kernel touches in that time."""
+
+LONG_RUN_BYTES = 4096
+
+WAKE_BYTES = 128 << 10
 """What the caller could move in the time that it takes to wake a worker."""
 
 CHUNK_BYTES = 512 << 10
@@ -38,25 +50,22 @@ def _choose(move: Move, traffic: Traffic) -> Job:
     if move.conversion:
         return staged_job(move, traffic, _step)
     move = absorb_run(move)
-    if move.itemsize >= LINE:
+    # In cache, a row of a few lines is over before aligning or prefetching it could pay.
+    if move.itemsize > (GENERAL_ITEM_BYTES if traffic is Traffic.NEAR else LINE - 1):
         return rows_job(move, traffic)
-    if move.size < FEW_ITEMS:
+    if move.size < FEW_ITEMS or is_short_fill(move):
         return general_job(move)
 
-    repetition = find_repetition(move, host())
-    transposition = find_transposition(move, host())
-    # A full cell is a whole tile, whose ladder needs fewer shuffles.
-    if repetition and transposition and repetition.grains == MAX_GRAINS:
-        repetition = None
-    found = repetition or transposition
+    candidates = [find(move, host()) for find in (find_repetition, find_transposition)]
+    faster = [found for found in candidates if found and found.cycles < SCALAR_CYCLES]
     # Only whole lines can be streamed. Ragged ones are put together in scratch first.
-    if traffic is Traffic.STREAMED and not (found and found.whole_lines) and _writes_lines(move):
-        return staged_job(move, traffic, _step)
-    if repetition:
-        return narrow_job(move, repetition, traffic)
-    if transposition:
-        return tiles_job(move, transposition, traffic)
-    return general_job(move)
+    if traffic is Traffic.STREAMED and _writes_lines(move):
+        faster = [found for found in faster if found.whole_lines]
+        if not faster:
+            return staged_job(move, traffic, _step)
+    if not faster:
+        return general_job(move)
+    return min(faster, key=lambda found: found.cycles).job(traffic)
 
 
 def _step(move: Move, traffic: Traffic) -> Job:
@@ -79,16 +88,26 @@ def bytes_touched(move: Move) -> int:
     return move.size * (max(move.itemsize, min(step, LINE)) + move.dst_itemsize)
 
 
-def traffic(nbytes: int, cpu: Host) -> Traffic:
-    """Stream only what would not stay in cache anyway, so that the next reader loses nothing.
-
-    Other processors have no such store, or stream whole lines unasked.
-    """
+def traffic(moves: Sequence[Move]) -> Traffic:
+    """Stream only what would not stay in cache anyway, so that the next reader loses nothing."""
+    cpu, nbytes = host(), sum(map(bytes_touched, moves))
     if nbytes <= cpu.l2_bytes:
         return Traffic.NEAR
-    # A huge shared cache is shared with many cores, and is no faster to write than memory.
-    room = min(cpu.l3_bytes, 32 * cpu.l2_bytes) * 3 // 4
+    # A huge shared cache serves many cores, and is no faster to write than memory.
+    room = min(cpu.l3_bytes, 32 * cpu.l2_bytes)
+    # Only long runs fill a cache evenly. Scattered lines evict each other sooner.
+    if any(absorb_run(move).itemsize < LONG_RUN_BYTES for move in moves):
+        room = room * 3 // 4
+    # Other processors have no streaming store, or stream whole lines unasked.
     return Traffic.STREAMED if cpu.is_x86 and nbytes > room else Traffic.SHARED
+
+
+def work(move: Move, job: Job) -> int:
+    """The time of a job, as the bytes that a vector kernel would touch meanwhile."""
+    nbytes = bytes_touched(move)
+    if job.kernel.module in ("general", "unaligned"):
+        return max(nbytes, absorb_run(move).size * SCALAR_BYTES)
+    return nbytes
 
 
 def useful_threads(nbytes: int) -> int:
@@ -98,5 +117,5 @@ def useful_threads(nbytes: int) -> int:
 
 def chunk_units(units: int, nbytes: int, stage_bytes: int) -> int:
     """Threads take chunks of units: enough of them to share evenly, each worth the taking."""
-    wanted = min(CHUNK_BYTES, max(stage_bytes // 16, WAKE_BYTES // 2))
+    wanted = min(CHUNK_BYTES, max(stage_bytes // 16, WAKE_BYTES // 4))
     return max(1, units * wanted // nbytes)

@@ -25,6 +25,7 @@ UNIT_BYTES = 16 << 10
 class Transposition(NamedTuple):
     """The loops dense in the destination, those dense in the source, and the rest."""
 
+    move: Move
     down: list[Loop]
     across: list[Loop]
     outer: list[Loop]
@@ -35,6 +36,17 @@ class Transposition(NamedTuple):
         item = self.tile.item
         pitches = [_extent(self.down) * item, *(loop.dst for loop in self.across + self.outer)]
         return self.tile.rows * item == LINE and not any(pitch % LINE for pitch in pitches)
+
+    @property
+    def cycles(self) -> float:
+        """A rough time per item, from the loads, shuffles and stores of a tile and of a unit."""
+        tile, rows, columns = self.tile, _extent(self.down), _extent(self.across)
+        registers = tile.rows * tile.columns * tile.slot // tile.register
+        each = 10 + tile.rows + tile.columns + registers * math.log2(tile.register // tile.slot) / 2
+        return (150 + each * -(-rows // tile.rows) * -(-columns // tile.columns)) / (rows * columns)
+
+    def job(self, traffic: Traffic) -> Job:
+        return _tiles_job(self, traffic)
 
 
 def find_transposition(move: Move, host: Host) -> Transposition | None:
@@ -57,11 +69,11 @@ def find_transposition(move: Move, host: Host) -> Transposition | None:
         side.append(loop)
         outer.remove(loop)
     tile = _choose_tile(item, _extent(down), _extent(across), host)
-    return Transposition(down, across, outer, tile) if tile and down and across else None
+    return Transposition(move, down, across, outer, tile) if tile and down and across else None
 
 
-def tiles_job(move: Move, found: Transposition, traffic: Traffic) -> Job:
-    down, across, outer, tile = found
+def _tiles_job(found: Transposition, traffic: Traffic) -> Job:
+    move, down, across, outer, tile = found
     item, rows, columns = move.itemsize, _extent(down), _extent(across)
     area = UNIT_BYTES // tile.slot
     strip = max(STRIP_BYTES // tile.slot, STRIP_ROWS, area // columns)
@@ -76,6 +88,8 @@ def tiles_job(move: Move, found: Transposition, traffic: Traffic) -> Job:
     ]
     backwards = [loop for loop in across if loop.src < 0]
     stream = traffic is Traffic.STREAMED and found.whole_lines
+    # In cache, aligning a short column costs more at its seam than it saves.
+    lined = stream or (found.whole_lines and rows >= LONG_COLUMN_TILES * tile.rows)
     job = Job(move)
     record = Tiles(
         levels=job.table(levels),
@@ -90,12 +104,10 @@ def tiles_job(move: Move, found: Transposition, traffic: Traffic) -> Job:
         column_depth=len(across),
         columns=columns,
         band_columns=band,
-        # In cache, aligning a short column costs more at its seam than it saves.
-        whole_lines=stream or (found.whole_lines and rows >= LONG_COLUMN_TILES * tile.rows),
         prefetch=traffic is not Traffic.NEAR,
     )
     words = f"{rows} x {columns} items in tiles of {tile.rows} x {tile.columns}{stores(stream)}"
-    return job.finish(Kernel("tiles", (tile, stream)), box_count(levels), record, words)
+    return job.finish(Kernel("tiles", (tile, lined, stream)), box_count(levels), record, words)
 
 
 def _choose_tile(item: int, rows: int, columns: int, host: Host) -> Tile | None:
@@ -104,11 +116,17 @@ def _choose_tile(item: int, rows: int, columns: int, host: Host) -> Tile | None:
     if min(rows, columns) * slot < LANE:
         return None
     height = min(LINE // slot, 1 << rows.bit_length() - 1)
-    register = min(height * slot, host.vector_bytes if item == slot else host.shuffle_bytes(1))
-    wide = register // slot
-    # The last tile steps back over the one before, which wastes too much of a short side.
-    fits = columns >= wide and 4 * (-columns % wide) <= columns
-    return Tile(item, height, wide if fits else LANE // slot, register)
+    widest = host.vector_bytes if item == slot else host.shuffle_bytes(1)
+
+    def fits(register: int) -> bool:
+        """The last tile steps back over the one before, which can waste much of a short side."""
+        wide = register // slot
+        return columns >= wide and 4 * (-columns % wide) <= columns
+
+    if height * item == LANE and fits(widest):
+        return Tile(item, height, widest // slot, widest)
+    register = min(height * slot, widest)
+    return Tile(item, height, (register if fits(register) else LANE) // slot, register)
 
 
 def _block(extent: int, wanted: int, multiple: int) -> int:
