@@ -92,6 +92,11 @@ CASES = {
     ),
     "CHW to HWC": ("packed", permute((3, 20, 32), (1, 2, 0), 1)),
     "BGR to RGB": ("packed", strided([(480, 3, 3), (3, -1, 1)], 1)),
+    "RGB mirrored": ("packed", strided([(6, 288, 288), (96, -3, 3), (3, 1, 1)], 1)),
+    "RGB scaled by channel": (
+        "packed",
+        permute((400, 3), (0, 1), conversion=NORMALIZE, coef_axis=1),
+    ),
     "RGB transposed": ("packed", permute((32, 16, 3), (1, 0, 2), 1)),
     "CHW to scaled HWC": ("packed", permute((3, 400), (1, 0), conversion=NORMALIZE, coef_axis=0)),
     "rank 13 reversed": ("packed", permute((2,) * 13, range(12, -1, -1), 4)),

@@ -41,7 +41,7 @@ def test_case(name):
 def test_empty_moves_launch_nothing():
     program = backend_for("cuda:0").prepare([[strided([(0, 4, 4)], 4)], []])
     program.run([0, 0])
-    assert program.explain() == "nothing to move"
+    assert "no kernel" in program.explain()
 
 
 def test_a_later_stage_reads_what_an_earlier_one_wrote():

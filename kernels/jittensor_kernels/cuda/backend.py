@@ -154,7 +154,7 @@ class CudaProgram:
 
     def explain(self) -> str:
         if not self._groups:
-            return "nothing to move"
+            return "nothing to move, so no kernel runs"
         lines = [group.explain() for group in self._groups]
         return "\n".join(
             [*lines, "Buffers that are not aligned to 16 bytes get narrower accesses."]

@@ -23,7 +23,7 @@ from jittensor_kernels.cuda.launch import (
 from jittensor_kernels.move import Gather, Loop, Move
 from jittensor_kernels.simplify import merge
 
-RANKS = (2, 5, 12, 35)
+RANKS = (2, 3, 5, 12, 35)
 """Two nests of the last rank fill the 4 KiB that a kernel's arguments may take."""
 
 
@@ -40,7 +40,7 @@ def plan_direct(move: Move, src: int, dst: int, *, aligned: bool, small: bool) -
 
     groups = move.size // items
     wide = groups > NARROW_LIMIT
-    ranks = RANKS[1:] if small or move.dst_loops is not None else RANKS
+    ranks = RANKS[2:] if small or move.dst_loops is not None else RANKS
     levels = _levels(loops, wide, ranks)
     dst_levels = () if move.dst_loops is None else _levels(move.dst_loops, wide, ranks)
     variant = Direct(

@@ -164,8 +164,9 @@ class Launch(NamedTuple):
 
 
 def threads_for(work: int, per_thread: int) -> int:
-    """Return a block size of whole warps, no larger than the work needs."""
-    return min(MAX_THREADS, -(-work // (per_thread * WARP)) * WARP)
+    """Return a block size no larger than the work needs, in whole warps if it needs several."""
+    needed = -(-work // per_thread)
+    return needed if needed < WARP else min(MAX_THREADS, -(-needed // WARP) * WARP)
 
 
 def padded(levels: list[_Level], idle: _Level, ranks: tuple[int, ...]) -> tuple[_Level, ...]:

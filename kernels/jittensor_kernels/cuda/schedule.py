@@ -9,6 +9,7 @@ import math
 from jittensor_kernels.cuda.direct import plan_direct
 from jittensor_kernels.cuda.launch import MAX_BLOCKS, WIDEST, Launch
 from jittensor_kernels.cuda.staged import plan_staged
+from jittensor_kernels.cuda.tile_shape import sides_of
 from jittensor_kernels.move import Loop, Move
 from jittensor_kernels.simplify import absorb_run, merge
 
@@ -76,9 +77,14 @@ def _is_worth_staging(move: Move) -> bool:
     strides = [abs(loop.src) for loop in move.loops if loop.src]
     if not strides:
         return False
-    if abs(inner.src) <= min(strides) and inner.extent * move.itemsize >= LONG_RUN_BYTES:
+    run_bytes = inner.extent * max(move.itemsize, move.dst_itemsize)
+    if abs(inner.src) <= min(strides) and run_bytes >= LONG_RUN_BYTES:
         return False
-    return inner.src < 0 or strides != sorted(strides, reverse=True)
+    if strides != sorted(strides, reverse=True):
+        return True
+    # Short loops that only a flip or a scale keeps from merging can still share wide words.
+    extents = [loop.extent for loop in move.loops]
+    return all(len(side.run(extents)) > 1 for side in sides_of(move))
 
 
 def _peel(move: Move, dst: int) -> list[range]:
