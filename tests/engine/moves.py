@@ -69,6 +69,15 @@ def reach(shape, strides, item):
     return -sum(min(0, step) for step in steps), sum(map(abs, steps)) + item
 
 
+def transposing(shape, order, item, flipped=()):
+    """Return the move that writes a dense array, permuted and flipped, to a dense array."""
+    src = [item * math.prod(shape[axis + 1 :]) for axis in order]
+    src = [-stride if axis in flipped else stride for axis, stride in enumerate(src)]
+    shape = [shape[axis] for axis in order]
+    dst = [item * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    return Move(tuple(map(Loop, shape, src, dst)), item, SRC, reach(shape, src, item)[0])
+
+
 def random_move(rng, budget):
     conversion = None
     item = dst_item = rng.choice(ITEMS)
@@ -99,7 +108,7 @@ def random_move(rng, budget):
     )
 
 
-def buffers_for(move, rng):
+def buffers_for(move, rng, skew=None):
     """Return fenced buffers of exactly the bytes that `move` spans, and the move to run on them."""
     values = np.random.default_rng(rng.getrandbits(32))
     picked = [(move.gather.bound, *move.gather[2:])] if move.gather else []
@@ -109,8 +118,9 @@ def buffers_for(move, rng):
     _, src_bytes = reach(extents, src, move.itemsize)
     _, dst_bytes = reach([x.extent for x in written], [x.dst for x in written], move.dst_itemsize)
     # A fenced start is aligned, so some destinations begin a little after it.
-    skew = rng.choice([0, 0, 1, 4, 16, 16, 32, 48])
-    dst, source = (fenced(n, rng.random() < 0.5) for n in (dst_bytes + skew, src_bytes))
+    at_end = skew is None and rng.random() < 0.5
+    skew = rng.choice([0, 0, 0, 1, 4, 16, 32, 48]) if skew is None else skew
+    dst, source = fenced(dst_bytes + skew, at_end), fenced(src_bytes, rng.random() < 0.5)
     dst[:] = 0xA5
     source[:] = np.frombuffer(values.bytes(src_bytes), np.uint8)
     pairs = np.zeros(0)
@@ -125,13 +135,13 @@ def buffers_for(move, rng):
     tables = [fenced(table.nbytes, True) for table in (pairs, indices)]
     for table, content in zip(tables, (pairs, indices), strict=True):
         table[:] = content.ravel().view(np.uint8)
-    move = move._replace(dst_offset=move.dst_offset + rng.choice([0, skew, skew]))
+    move = move._replace(dst_offset=move.dst_offset + skew)
     return move, [dst, source, *tables]
 
 
-def check(move, rng, traffic):
+def check(move, rng, traffic, skew=None):
     """Run `move` on the CPU, compare every byte of the destination, and return its program."""
-    move, buffers = buffers_for(move, rng)
+    move, buffers = buffers_for(move, rng, skew)
     expected = [buffers[DST].copy(), *buffers[1:]]
     reference.run_move(move, expected)
     program = backend.CpuProgram([[move]], traffic)

@@ -11,12 +11,10 @@ from jittensor_kernels.address import address_of
 from jittensor_kernels.backend import Stages
 from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.pool import entry_point, own_scratch, pool
-from jittensor_kernels.cpu.records import WORD, Call, Task
+from jittensor_kernels.cpu.records import Call, Task
 from jittensor_kernels.cpu.schedule import rules
-from jittensor_kernels.cpu.schedule.job import Job, Traffic, pair_bytes
+from jittensor_kernels.cpu.schedule.job import Job, Traffic, operands
 from jittensor_kernels.cpu.threads import allowed_threads
-from jittensor_kernels.move import Move
-from jittensor_kernels.simplify import simplify
 
 CHUNKS_PER_CALL = 4096
 """Python sees Ctrl-C only between native calls, so a huge stage takes several."""
@@ -28,23 +26,21 @@ class HostMemory(NamedTuple):
 
 
 class Stage:
-    """Simplified moves that run together, as a table of tasks."""
+    """Jobs that run together, as a table of tasks."""
 
-    def __init__(self, moves: Sequence[Move], traffic: Traffic) -> None:
-        self.jobs = [rules.schedule(move, traffic) for move in moves]
-        work = list(map(rules.work, moves, self.jobs))
-        total = sum(work)
-        self.chunks = 0
-        tasks = []
-        for move, job, share in zip(moves, self.jobs, work, strict=True):
-            units = rules.chunk_units(job.units, share, total)
-            tasks.append(_task(move, job, self.chunks, units))
-            self.chunks += -(-job.units // units)
-        self.threads = min(rules.useful_threads(total), self.chunks)
+    def __init__(self, works: Sequence[rules.Work]) -> None:
+        self.jobs = [work.job for work in works]
+        total = sum(work.nbytes for work in works)
+        tasks, chunks = [], 0
+        for move, job, nbytes in works:
+            units = rules.chunk_units(job.units, nbytes, total)
+            tasks.append(Task(job.address, chunks, units, *operands(move)))
+            chunks += -(-job.units // units)
+        self.threads = min(rules.useful_threads(total), chunks)
         self._table = np.array(tasks, np.int64)
         self.slices = [
-            (address_of(self._table), len(tasks), first, min(first + CHUNKS_PER_CALL, self.chunks))
-            for first in range(0, self.chunks, CHUNKS_PER_CALL)
+            (address_of(self._table), len(tasks), first, min(first + CHUNKS_PER_CALL, chunks))
+            for first in range(0, chunks, CHUNKS_PER_CALL)
         ]
         """The start of each native `Call`."""
 
@@ -59,9 +55,7 @@ class Stage:
 
 class CpuProgram:
     def __init__(self, stages: Stages, traffic: Traffic | None = None) -> None:
-        stages = [[simplify(m) for m in moves if m.size * m.itemsize] for moves in stages]
-        traffic = traffic or rules.traffic([move for moves in stages for move in moves])
-        self._stages = [Stage(moves, traffic) for moves in stages if moves]
+        self._stages = [Stage(works) for works in rules.schedule_stages(stages, traffic)]
         self._packer: Callable[..., bytes] | None = None
         self._lone_call: tuple[int, ...] | None = None
 
@@ -106,18 +100,3 @@ class CpuBackend:
 
     def upload(self, host: NDArray[Any], stream: int = 0) -> HostMemory:
         return HostMemory(address_of(host), host)
-
-
-def _task(move: Move, job: Job, first_chunk: int, chunk_units: int) -> Task:
-    return Task(
-        job=job.address,
-        first_chunk=first_chunk,
-        chunk_units=chunk_units,
-        source=move.source,
-        src_offset=move.src_offset,
-        dst_offset=move.dst_offset,
-        indices=move.gather.indices if move.gather else 0,
-        index_offset=move.index_offset * WORD,
-        coefs=move.coefs,
-        coef_offset=move.coef_offset * pair_bytes(move),
-    )

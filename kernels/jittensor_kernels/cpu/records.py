@@ -8,6 +8,9 @@ from typing import NamedTuple
 WORD = 8
 """Bytes in a field, and in a gather's index."""
 
+ALL_BUFFERS = -1
+"""As the source of a task, it passes the table of addresses in place of one of them."""
+
 SCRATCH_BYTES = 1 << 20
 """The working memory of one thread."""
 
@@ -130,6 +133,28 @@ class Unaligned(NamedTuple):
     pair_bytes: int
     convert: int
     """The job that converts one dense piece, or 0."""
+
+
+class Woven(NamedTuple):
+    strands: int
+    strand_count: int
+    depth: int
+    write: int
+    """The job that copies a finished box to the destination."""
+
+
+class Strand(NamedTuple):
+    """One move's part of a box. From `source` on, it is laid out as a `Task`."""
+
+    job: int
+    levels: int
+    source: int
+    src_offset: int
+    dst_offset: int
+    indices: int
+    index_offset: int
+    coefs: int
+    coef_offset: int
 
 
 class JobHead(NamedTuple):

@@ -18,7 +18,7 @@ from jittensor_kernels.cpu.native import emit
 from jittensor_kernels.cpu.native.emit import I64, Builder, Value, helper, instructions
 from jittensor_kernels.cpu.native.memory import peek, poke, reader
 from jittensor_kernels.cpu.native.walk import call_function, divide, read_head, smaller
-from jittensor_kernels.cpu.records import SEAT_BYTES, WORD, Board, Call, Seat, Task
+from jittensor_kernels.cpu.records import ALL_BUFFERS, SEAT_BYTES, WORD, Board, Call, Seat, Task
 
 IDLE, ASLEEP, INVITED, WORKING, AWAITED = range(5)
 SPINS = 2000
@@ -80,7 +80,7 @@ def build(host: Host) -> Callable[[int], None]:
         call_function(
             job.kernel,
             task.job,
-            peek(buffers, task.source) + task.src_offset,
+            buffers if task.source == ALL_BUFFERS else peek(buffers, task.source) + task.src_offset,
             peek(buffers, 0) + task.dst_offset,
             peek(buffers, task.indices) + task.index_offset,
             peek(buffers, task.coefs) + task.coef_offset,

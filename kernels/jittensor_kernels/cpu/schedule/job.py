@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from jittensor_kernels.address import address_of
 from jittensor_kernels.cpu.loader import Kernel, load
+from jittensor_kernels.cpu.records import WORD
 from jittensor_kernels.move import ITEMSIZES, Move
 
 
@@ -24,7 +25,7 @@ class Job:
     """Built in two steps: `table` and `child` give the addresses that `finish` records."""
 
     def __init__(self, move: Move) -> None:
-        self._move = move
+        self.move = move
         self._tables: list[NDArray[Any]] = []
         self._children: dict[str, Job] = {}
         self._linked = False
@@ -52,7 +53,7 @@ class Job:
             self._linked = True
 
     def explain(self) -> str:
-        move = self._move
+        move = self.move
         loops = ", ".join(f"{loop.extent} ({loop.src:+} -> {loop.dst:+})" for loop in move.loops)
         lines = [
             f"{self.kernel.module} kernel: {self._words}",
@@ -67,6 +68,13 @@ def pair_bytes(move: Move) -> int:
     """Return the size of one (scale, bias) pair, or 0 if the move is not scaled."""
     conversion = move.conversion
     return 2 * ITEMSIZES[conversion.arithmetic] if conversion and conversion.scaled else 0
+
+
+def operands(move: Move) -> tuple[int, int, int, int, int, int, int]:
+    """Return the buffers and offsets of a move, as the last fields of a `Task`."""
+    indices = (move.gather.indices if move.gather else 0, move.index_offset * WORD)
+    coefs = (move.coefs, move.coef_offset * pair_bytes(move))
+    return move.source, move.src_offset, move.dst_offset, *indices, *coefs
 
 
 def stores(stream: bool) -> str:

@@ -3,8 +3,11 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from jittensor_kernels.backend import Stages
 from jittensor_kernels.cpu.host import LINE, host
+from jittensor_kernels.cpu.records import ALL_BUFFERS
 from jittensor_kernels.cpu.schedule.job import Job, Traffic
 from jittensor_kernels.cpu.schedule.narrow import find_repetition
 from jittensor_kernels.cpu.schedule.plain import (
@@ -15,6 +18,7 @@ from jittensor_kernels.cpu.schedule.plain import (
 )
 from jittensor_kernels.cpu.schedule.staged import staged_job, unaligned_job
 from jittensor_kernels.cpu.schedule.tiles import find_transposition
+from jittensor_kernels.cpu.schedule.woven import weave
 from jittensor_kernels.move import Move
 from jittensor_kernels.simplify import absorb_run, simplify
 
@@ -35,7 +39,33 @@ WAKE_BYTES = 128 << 10
 CHUNK_BYTES = 512 << 10
 
 
-def schedule(move: Move, traffic: Traffic) -> Job:
+class Work(NamedTuple):
+    move: Move
+    job: Job
+    nbytes: int
+    """Its time, as the bytes that a vector kernel would touch meanwhile."""
+
+
+def schedule_stages(stages: Stages, traffic: Traffic | None = None) -> list[list[Work]]:
+    """Return the jobs of each stage. Tests give `traffic`, to treat a small move as a large one."""
+    stages = [[simplify(move) for move in moves if move.size * move.itemsize] for moves in stages]
+    every = [move for moves in stages for move in moves]
+    traffic = traffic or expected_traffic(every)
+    interleaved = len(every) > 1 and not all(_writes_lines(absorb_run(move)) for move in every)
+    if interleaved and traffic is not Traffic.NEAR and (job := weave(every, traffic, _step)):
+        whole = job.move._replace(source=ALL_BUFFERS)
+        return [[Work(whole, job, sum(map(_bytes_touched, every)))]]
+    return [[_work(move, traffic) for move in moves] for moves in stages if moves]
+
+
+def _work(move: Move, traffic: Traffic) -> Work:
+    job, nbytes = _schedule(move, traffic), _bytes_touched(move)
+    if job.kernel.module in ("general", "unaligned"):
+        nbytes = max(nbytes, job.move.size * SCALAR_BYTES)
+    return Work(move, job, nbytes)
+
+
+def _schedule(move: Move, traffic: Traffic) -> Job:
     """Return the job for a simplified move. Moves that differ only in offsets share one."""
     shape = Move(
         move.loops, move.itemsize, 0, 0, 0, move.conversion, 0, 0, move.gather, 0, move.dst_loops
@@ -50,6 +80,9 @@ def _choose(move: Move, traffic: Traffic) -> Job:
     if move.conversion:
         return staged_job(move, traffic, _step)
     move = absorb_run(move)
+    # A line that is only partly written must be fetched, so a short stretch gains nothing.
+    if traffic is Traffic.STREAMED and not _writes_lines(move):
+        traffic = Traffic.SHARED
     # In cache, a row of a few lines is over before aligning or prefetching it could pay.
     if move.itemsize > (GENERAL_ITEM_BYTES if traffic is Traffic.NEAR else LINE - 1):
         return rows_job(move, traffic)
@@ -59,7 +92,7 @@ def _choose(move: Move, traffic: Traffic) -> Job:
     candidates = [find(move, host()) for find in (find_repetition, find_transposition)]
     faster = [found for found in candidates if found and found.cycles < SCALAR_CYCLES]
     # Only whole lines can be streamed. Ragged ones are put together in scratch first.
-    if traffic is Traffic.STREAMED and _writes_lines(move):
+    if traffic is Traffic.STREAMED:
         faster = [found for found in faster if found.whole_lines]
         if not faster:
             return staged_job(move, traffic, _step)
@@ -69,7 +102,7 @@ def _choose(move: Move, traffic: Traffic) -> Job:
 
 
 def _step(move: Move, traffic: Traffic) -> Job:
-    return schedule(simplify(move), traffic)
+    return _schedule(simplify(move), traffic)
 
 
 def _writes_lines(move: Move) -> bool:
@@ -79,18 +112,18 @@ def _writes_lines(move: Move) -> bool:
         if loop.dst != run:
             break
         run *= loop.extent
-    return run >= 8 * LINE
+    return run >= 16 * LINE
 
 
-def bytes_touched(move: Move) -> int:
+def _bytes_touched(move: Move) -> int:
     """Bytes written and read. A read brings in its whole line, whatever part of it is wanted."""
     step = min((abs(loop.src) for loop in move.loops if loop.extent > 1), default=0)
     return move.size * (max(move.itemsize, min(step, LINE)) + move.dst_itemsize)
 
 
-def traffic(moves: Sequence[Move]) -> Traffic:
+def expected_traffic(moves: Sequence[Move]) -> Traffic:
     """Stream only what would not stay in cache anyway, so that the next reader loses nothing."""
-    cpu, nbytes = host(), sum(map(bytes_touched, moves))
+    cpu, nbytes = host(), sum(map(_bytes_touched, moves))
     if nbytes <= cpu.l2_bytes:
         return Traffic.NEAR
     # A huge shared cache serves many cores, and is no faster to write than memory.
@@ -100,14 +133,6 @@ def traffic(moves: Sequence[Move]) -> Traffic:
         room = room * 3 // 4
     # Other processors have no streaming store, or stream whole lines unasked.
     return Traffic.STREAMED if cpu.is_x86 and nbytes > room else Traffic.SHARED
-
-
-def work(move: Move, job: Job) -> int:
-    """The time of a job, as the bytes that a vector kernel would touch meanwhile."""
-    nbytes = bytes_touched(move)
-    if job.kernel.module in ("general", "unaligned"):
-        return max(nbytes, absorb_run(move).size * SCALAR_BYTES)
-    return nbytes
 
 
 def useful_threads(nbytes: int) -> int:

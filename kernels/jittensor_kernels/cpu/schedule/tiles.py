@@ -42,7 +42,8 @@ class Transposition(NamedTuple):
         """A rough time per item, from the loads, shuffles and stores of a tile and of a unit."""
         tile, rows, columns = self.tile, _extent(self.down), _extent(self.across)
         registers = tile.rows * tile.columns * tile.slot // tile.register
-        each = 10 + tile.rows + tile.columns + registers * math.log2(tile.register // tile.slot) / 2
+        writes = tile.columns * (1 if tile.rows * tile.slot == LINE else 2)
+        each = 10 + tile.rows + writes + registers * math.log2(tile.register // tile.slot) / 2
         return (150 + each * -(-rows // tile.rows) * -(-columns // tile.columns)) / (rows * columns)
 
     def job(self, traffic: Traffic) -> Job:

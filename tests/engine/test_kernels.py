@@ -1,0 +1,150 @@
+"""Every CPU kernel family against the reference, between guard pages."""
+
+import random
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from jittensor_kernels.cpu.backend import CpuProgram
+from jittensor_kernels.cpu.host import host
+from jittensor_kernels.cpu.schedule.job import Traffic
+from jittensor_kernels.move import DESTINATION, Conversion, Gather, Loop, Move
+from tests.engine import reference
+from tests.engine.moves import COEFS, INDICES, SRC, check, fenced, random_move, transposing
+
+HALF = Conversion("float32", "float16")
+SCALED = Conversion("uint8", "float32", scaled=True)
+
+# name: (move, its family in cache, its family when streamed)
+CASES = {
+    "contiguous": (transposing([100_003], [0], 1), "rows", "rows"),
+    "rows of lines": (transposing([21, 40, 80], [1, 0, 2], 4), "rows", "rows"),
+    "ragged rows": (transposing([21, 40, 301], [1, 0, 2], 1), "rows", "rows"),
+    "short rows": (transposing([33, 40, 16], [1, 0, 2], 4), "general", "rows"),
+    "bytes": (transposing([512, 200], [1, 0], 1), "tiles", "tiles"),
+    "halves": (transposing([3, 256, 70], [0, 2, 1], 2), "tiles", "tiles"),
+    "one line a column": (transposing([3, 16, 1100], [0, 2, 1], 4), "tiles", "tiles"),
+    "columns apart": (transposing([48, 5, 3, 32], [1, 3, 2, 0], 4), "tiles", "tiles"),
+    "columns in groups": (transposing([32, 7, 24], [2, 1, 0], 4, [1]), "tiles", "tiles"),
+    "short stretches": (transposing([5, 48, 3, 40], [2, 0, 3, 1], 4), "tiles", "tiles"),
+    "doubles": (transposing([64, 300], [1, 0], 8), "tiles", "tiles"),
+    "rotation": (transposing([128, 90], [1, 0], 4, [0]), "tiles", "tiles"),
+    "short loops": (transposing([2] * 14, list(range(13, -1, -1)), 8), "tiles", "tiles"),
+    "ragged": (transposing([401, 131], [1, 0], 4), "tiles", "staged"),
+    "one lane high": (transposing([20, 1000], [1, 0], 1), "tiles", "staged"),
+    "one lane wide": (transposing([640, 20], [1, 0], 1), "tiles", "tiles"),
+    "pixels": (transposing([90, 70], [1, 0], 3), "tiles", "staged"),
+    "wide pixels": (transposing([90, 70], [1, 0], 6), "tiles", "staged"),
+    "split": (transposing([2, 8192, 3], [0, 2, 1], 1), "narrow", "narrow"),
+    "ragged split": (transposing([5001, 7], [1, 0], 2), "narrow", "staged"),
+    "merge": (transposing([3, 5001], [1, 0], 4), "narrow", "narrow"),
+    "wide merge": (transposing([13, 3001], [1, 0], 1), "narrow", "narrow"),
+    "channel flip": (transposing([9001, 3], [0, 1], 1, [1]), "narrow", "narrow"),
+    "mirror": (transposing([9, 2001, 3], [0, 1, 2], 1, [1]), "narrow", "narrow"),
+    "every third": (Move((Loop(9001, 6, 2),), 2), "narrow", "narrow"),
+    "fill": (Move((Loop(5001, 0, 3), Loop(3, 1, 1)), 1), "narrow", "narrow"),
+    "short fill": (Move((Loop(900, 0, 64), Loop(13, 0, 4)), 4), "general", "general"),
+    "odd items": (transposing([70, 61], [1, 0], 24), "general", "staged"),
+    "gaps": (Move((Loop(70, 4, 800), Loop(61, 280, 12)), 4), "general", "general"),
+    "gathered rows": (
+        Move((Loop(90, 0, 1100, index=1),), 1100, gather=Gather(INDICES, 90, 1100)),
+        "rows",
+        "rows",
+    ),
+    "converted tiles": (
+        Move((Loop(131, 4, 1802), Loop(901, 524, 2)), 4, conversion=HALF),
+        "staged",
+        "staged",
+    ),
+    "a scale a plane": (
+        Move((Loop(3, 1, 36004, 1), Loop(9001, 3, 4)), 1, conversion=SCALED, coefs=COEFS),
+        "staged",
+        "staged",
+    ),
+    "a scale an item": (
+        Move((Loop(9001, 3, 12), Loop(3, 1, 4, 1)), 1, conversion=SCALED, coefs=COEFS),
+        "staged",
+        "staged",
+    ),
+    "factors that do not align": (
+        Move((Loop(70, 4, 0), Loop(61, 280, 0)), 4, dst_loops=(Loop(61, 0, 4), Loop(70, 0, 244))),
+        "unaligned",
+        "unaligned",
+    ),
+}
+
+
+@pytest.mark.parametrize("traffic", Traffic, ids=lambda traffic: traffic.name)
+@pytest.mark.parametrize("name", CASES)
+def test_family(name, traffic, thread_count):
+    move, cached, streamed = CASES[name]
+    rng = random.Random(name)
+    for skew in (None, None, 0, 1, 16, 56):
+        words = check(move, rng, traffic, skew).explain()
+    if traffic is Traffic.NEAR:
+        assert words.startswith(cached)
+    if traffic is Traffic.STREAMED:
+        assert words.startswith(streamed)
+        assert ("streaming stores" in words) == (streamed not in ("general", "unaligned"))
+
+
+def test_a_wide_item_is_transposed_in_tiles_where_a_register_holds_several(thread_count):
+    words = check(transposing([64, 300], [1, 0], 16), random.Random(0), Traffic.STREAMED).explain()
+    assert words.startswith("tiles")
+    assert f"on {thread_count} thread" in words
+
+
+@settings(
+    max_examples=300,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(st.integers(0, 2**32), st.sampled_from([3000, 60_000, 300_000]), st.sampled_from(Traffic))
+def test_random_move(thread_count, seed, budget, traffic):
+    rng = random.Random(seed)
+    check(random_move(rng, budget), rng, traffic)
+
+
+def bordered(maps, pitch):
+    """Maps of 6 x 7 words inside a border: at the sides from the map itself, above a constant."""
+    each = Loop(maps, pitch, pitch)
+    inside = Move((Loop(maps, 168, pitch), Loop(6, 28, 36)), 28, SRC, dst_offset=40)
+    top = Move((Loop(maps, 0, pitch), Loop(9, 0, 4)), 4, SRC)
+    sides = Move((each, Loop(6, 36, 36)), 4, DESTINATION)
+    left, right = (sides._replace(src_offset=a, dst_offset=b) for a, b in ((44, 36), (60, 68)))
+    return [[inside, top], [left, right]]
+
+
+@pytest.mark.parametrize("traffic", [Traffic.SHARED, Traffic.STREAMED])
+@pytest.mark.parametrize(("pitch", "is_woven"), [(252, True), (256, False)])
+def test_interleaved_moves_are_woven_unless_they_leave_gaps(pitch, is_woven, traffic, thread_count):
+    maps = 1001
+    stages = bordered(maps, pitch)
+    dst, src = fenced((maps - 1) * pitch + 252, True), fenced(maps * 168, True)
+    dst[:], src[:] = 0xA5, np.random.default_rng(0).integers(256, size=src.size)
+    expected = dst.copy()
+    for stage in stages:
+        for move in stage:
+            reference.run_move(move, [expected, src])
+    program = CpuProgram(stages, traffic)
+    program.run([dst.ctypes.data, src.ctypes.data])
+    assert np.array_equal(dst, expected)
+    assert program.explain().startswith("woven") == is_woven
+
+
+def test_a_copy_streams_only_once_it_outgrows_the_caches():
+    def streams(nbytes):
+        return "streaming" in CpuProgram([[Move((), nbytes)]]).explain()
+
+    assert not streams(host().l2_bytes)
+    assert streams(host().l3_bytes) == host().is_x86
+
+
+def test_an_empty_move_runs_no_kernel():
+    program = CpuProgram([[Move((Loop(0, 4, 4),), 4)]])
+    program.run([0, 0])
+    assert program.explain() == "no kernel runs"
