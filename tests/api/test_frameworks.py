@@ -117,7 +117,7 @@ def test_what_pytorch_cannot_give_or_hold_is_refused(torch):
     with pytest.raises(TypeError, match=">f4"):
         jt.copy(torch.zeros(2), dtype=">f4")
     with pytest.raises(MemoryError):
-        jt.copy(torch.zeros(1).expand(2**58))
+        jt.copy(torch.zeros(1).expand(2**46))
 
 
 @pytest.mark.parametrize("dtype", ["int32", "bfloat16", "float8_e4m3fn"])
