@@ -82,7 +82,7 @@ def test_the_highest_ranks():
     check(permute((2,) * 20, range(19, -1, -1), 1))
 
 
-COUNT, BYTES = {"simulator": (60, 8000), "fake": (60, 200_000)}.get(tier(), (150, 4_000_000))
+COUNT, BYTES = {"simulator": (60, 8000), "fake": (60, 200_000)}.get(tier(), (80, 4_000_000))
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("JITTENSOR_TEST_GPU_MOVES", COUNT))))

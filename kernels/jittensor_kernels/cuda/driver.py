@@ -97,6 +97,8 @@ class DriverGpu:
             _call(cu.cuDeviceGetAttribute, major, device),
             _call(cu.cuDeviceGetAttribute, minor, device),
         )
+        l2_size = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE
+        self.l2_bytes = _call(cu.cuDeviceGetAttribute, l2_size, device)
         self._index, self._process = index, os.getpid()
         self._capacity = _call(cu.cuDeviceTotalMem, device)
         self._lock = threading.RLock()
@@ -110,13 +112,13 @@ class DriverGpu:
         self._slots = (ctypes.c_void_p * len(slots))(*slots)
         self._pool = self._new_pool()
         non_blocking = cu.CUstream_flags.CU_STREAM_NON_BLOCKING.value
-        self._upload_stream = self._run(cu.cuStreamCreate, non_blocking)
+        self._upload_stream = self.call(cu.cuStreamCreate, non_blocking)
 
     def allocate(self, nbytes: int) -> _Allocation:
         return self._allocate(nbytes, LEGACY_STREAM)
 
     def allocate_pinned(self, nbytes: int) -> _Allocation:
-        address = self._run(cu.cuMemHostAlloc, max(nbytes, 1), cu.CU_MEMHOSTALLOC_PORTABLE)
+        address = self.call(cu.cuMemHostAlloc, max(nbytes, 1), cu.CU_MEMHOSTALLOC_PORTABLE)
         return _Allocation(int(address), lambda address: self._free(cu.cuMemFreeHost, address))
 
     def upload(self, host: NDArray[Any], stream: int) -> _Allocation:
@@ -132,22 +134,22 @@ class DriverGpu:
 
     def transfer(self, dst: int, src: int, nbytes: int, stream: int) -> None:
         if nbytes:
-            self._run(cu.cuMemcpyAsync, dst, src, nbytes, stream)
+            self.call(cu.cuMemcpyAsync, dst, src, nbytes, stream)
         self.synchronize(stream)
 
     def fetch(self, dst: int, peer: Any, src: int, nbytes: int) -> None:
         peer.synchronize(LEGACY_STREAM)
-        self._run(cu.cuMemcpyPeerAsync, dst, self.context, src, peer.context, nbytes, LEGACY_STREAM)
+        self.call(cu.cuMemcpyPeerAsync, dst, self.context, src, peer.context, nbytes, LEGACY_STREAM)
         self.synchronize(LEGACY_STREAM)
 
     def synchronize(self, stream: int) -> None:
-        self._run(cu.cuStreamSynchronize, stream)
+        self.call(cu.cuStreamSynchronize, stream)
         self._release()
 
     def order(self, first: int, then: int) -> None:
         if first != then:
             event = self._record(first)
-            self._run(cu.cuStreamWaitEvent, then, event, 0)
+            self.call(cu.cuStreamWaitEvent, then, event, 0)
             self._spare_events.append(event)
 
     def hold(self, owners: object, stream: int) -> None:
@@ -164,7 +166,7 @@ class DriverGpu:
         geometry = struct.pack(f"{len(fields)}q", *fields)
         blocks, threads, shared_bytes = launch.blocks, launch.threads, launch.shared_bytes
         arguments, slots, lock = self._arguments, ctypes.addressof(self._slots), self._lock
-        run, start = self._run, cu.cuLaunchKernel
+        run, start = self.call, cu.cuLaunchKernel
 
         def launch_kernel(buffers: tuple[int, ...], rows: int, stream: int) -> None:
             # The driver copies the arguments during the call, with the GIL released.
@@ -174,15 +176,7 @@ class DriverGpu:
 
         return launch_kernel
 
-    def _function(self, launch: Launch) -> Any:
-        if launch.variant not in self._functions:
-            kernel = compiler.compiled(launch, self._capability)
-            module = self._run(cu.cuModuleLoadData, kernel.cubin)
-            function = self._run(cu.cuModuleGetFunction, module, kernel.name.encode())
-            self._functions[launch.variant] = function
-        return self._functions[launch.variant]
-
-    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call the driver with this GPU current."""
         _call(cu.cuCtxPushCurrent, self.context)
         try:
@@ -190,21 +184,29 @@ class DriverGpu:
         finally:
             cu.cuCtxPopCurrent()
 
+    def _function(self, launch: Launch) -> Any:
+        if launch.variant not in self._functions:
+            kernel = compiler.compiled(launch, self._capability)
+            module = self.call(cu.cuModuleLoadData, kernel.cubin)
+            function = self.call(cu.cuModuleGetFunction, module, kernel.name.encode())
+            self._functions[launch.variant] = function
+        return self._functions[launch.variant]
+
     def _new_pool(self) -> Any:
         properties = cu.CUmemPoolProps()
         properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
         properties.location.id = self._index
-        pool = self._run(cu.cuMemPoolCreate, properties)
+        pool = self.call(cu.cuMemPoolCreate, properties)
         threshold = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
         kept = cu.cuuint64_t(self._capacity // _POOL_SHARE)
-        self._run(cu.cuMemPoolSetAttribute, pool, threshold, kept)
+        self.call(cu.cuMemPoolSetAttribute, pool, threshold, kept)
         return pool
 
     def _allocate(self, nbytes: int, stream: Any) -> _Allocation:
         for _ in range(2 if nbytes <= self._capacity else 0):
             try:
-                address = self._run(cu.cuMemAllocFromPoolAsync, max(nbytes, 1), self._pool, stream)
+                address = self.call(cu.cuMemAllocFromPoolAsync, max(nbytes, 1), self._pool, stream)
                 return _Allocation(int(address), self._free_from_pool)
             except MemoryError:
                 # What queued work holds, or has yet to free, may be enough.
@@ -221,17 +223,17 @@ class DriverGpu:
         # A forked child does not own the memory, and a failed context has none left.
         if os.getpid() == self._process:
             with contextlib.suppress(DeviceError):
-                self._run(*call)
+                self.call(*call)
 
     def _is_capturing(self, stream: int) -> bool:
-        return stream != LEGACY_STREAM and bool(self._run(cu.cuStreamIsCapturing, stream))
+        return stream != LEGACY_STREAM and bool(self.call(cu.cuStreamIsCapturing, stream))
 
     def _record(self, stream: int) -> Any:
         try:
             event = self._spare_events.pop()
         except IndexError:
-            event = self._run(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
-        self._run(cu.cuEventRecord, event, stream)
+            event = self.call(cu.cuEventCreate, cu.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
+        self.call(cu.cuEventRecord, event, stream)
         return event
 
     def _release(self, keep: int = _MAX_HELD) -> None:
@@ -240,7 +242,7 @@ class DriverGpu:
             while self._held:
                 event = self._held[0][0]
                 if len(self._held) > keep:
-                    self._run(cu.cuEventSynchronize, event)
+                    self.call(cu.cuEventSynchronize, event)
                 elif cu.cuEventQuery(event)[0] == _NOT_READY:
                     break
                 self._held.popleft()

@@ -22,7 +22,7 @@ from jittensor_kernels.cuda.launch import (
     padded,
     threads_for,
 )
-from jittensor_kernels.cuda.tile_layout import Rows, Table, choose_layout
+from jittensor_kernels.cuda.tile_layout import Layout, Rows, Table, choose_layout
 from jittensor_kernels.cuda.tile_shape import choose_tile, sides_of
 from jittensor_kernels.move import Loop, Move
 
@@ -36,94 +36,119 @@ _SHORT_ROW_ITEMS = 128
 
 def plan_staged(move: Move, src: int, dst: int) -> Launch:
     """Plan a move of aligned items of 1 to 16 bytes."""
-    loops, size, dst_size = move.loops, move.itemsize, move.dst_itemsize
-    sizes = choose_tile(move)
-    levels = _tile_levels(loops, sizes)
-    read, write = sides_of(move)
-    read_run, write_run = read.run(sizes), write.run(sizes)
-    first = write.order[0]
-    if first in read_run:
-        # Only between rows can there be padding, so end them here if that costs no wide reads.
-        shorter = read_run[: read_run.index(first)]
-        if shorter and math.prod(sizes[i] for i in shorter) * size % WIDEST == 0:
-            read_run = shorter
-    others = [i for i in read.order if i not in read_run]
-    inner = [i for i in write_run if i in others]
-    outer = [i for i in others if i not in inner]
-    row_items, inner_count, outer_count = (
-        math.prod(sizes[i] for i in group) for group in (read_run, inner, outer)
-    )
+    box, tables = _Box(move), _Tables()
+    size, dst_size = move.itemsize, move.dst_itemsize
+    read_width = box.read_width(src)
+    layout = choose_layout(box.rows, size, dst_size, read_width, box.most_items(dst))
+    items, count = layout.items, math.prod(box.sizes)
+    packed = box.sizes[box.write.order[0]] % items != 0
 
-    # Runs are read from their lowest address up, so reversed loops start at their far end.
-    lowest = sum(min(loops[i].src, 0) * (sizes[i] - 1) for i in read_run)
-    read_rows = lowest + _spread(sizes, others, [loop.src for loop in loops])
-    starts = [start * level.src for level in levels for start in (level.size, level.last)]
-    read_width = size
-    if read.step == size:
-        read_width = _word_width(src + read_rows, row_items * size, starts)
-
-    def written(strides: Sequence[int]) -> Table:
-        return _spread(sizes, write.order, strides)
-
-    columns = [loop.src * size // read.step if i in read_run else 0 for i, loop in enumerate(loops)]
-    rows = Rows(
-        column=written(columns) - lowest * size // read.step,
-        inner=written(_numbering(sizes, inner)),
-        outer=written(_numbering(sizes, outer)),
-        inner_count=inner_count,
-        outer_count=outer_count,
-        row_bytes=row_items * size,
-    )
-    offsets, coefs = written([loop.dst for loop in loops]), written([loop.coef for loop in loops])
-    run_items = math.prod(sizes[i] for i in write_run)
-    items = 1
-    if write.step == dst_size:
-        starts = [start * level.dst for level in levels for start in (level.size, level.last)]
-        items = _word_width(dst + offsets[::run_items], run_items * dst_size, starts) // dst_size
-    if sizes[first] % items:
-        items = min(items, _PACKED_ITEMS)
-    layout = choose_layout(rows, size, dst_size, read_width, items)
-    items = layout.items
-    places = rows.column + layout.place(inner_count, rows.outer, rows.inner)
-    packed = sizes[first] % items != 0
-
-    row_numbers = (_spread(sizes, others, _numbering(sizes, each)) for each in (outer, inner))
-    read_places = layout.place(inner_count, *row_numbers)
-    length = _repeating_length(run_items, items, places, coefs)
-    column_places = places[: length : 1 if packed else items]
-    tables = _Tables()
+    places = box.rows.column + layout.place(box.rows.inner_count, box.rows.outer, box.rows.inner)
+    scaled = move.conversion and move.conversion.scaled
+    coefs = box.as_written([loop.coef for loop in move.loops])
+    length = _repeating_length(box.write_run_items, items, places, coefs)
+    # Column places are unsigned, so each row's place is that of its lowest item.
+    columns = places[:length] - places[:length].min()
+    row_places = places[::length] - columns[0]
     tile = Tile(
         read=Side(
-            words=len(places) * size // read_width,
-            row_words=Divisor.of(row_items * size // read_width),
-            step=read.step * read_width // size,
-            rows=tables.add((read_rows << PLACE_BITS) + read_places),
+            words=count * size // read_width,
+            row_words=Divisor.of(box.rows.row_bytes // read_width),
+            step=box.read.step * read_width // size,
+            rows=tables.add((box.read_offsets << PLACE_BITS) + box.read_places(layout)),
         ),
         write=Side(
-            words=len(places) // items,
+            words=count // items,
             row_words=Divisor.of(length // items),
-            step=write.step * items,
-            rows=tables.add((offsets[::length] << PLACE_BITS) + _lowest(places, length)),
+            step=box.write.step * items,
+            rows=tables.add((box.write_offsets[::length] << PLACE_BITS) + row_places),
         ),
         item_step=int(places[1] - places[0]),
-        column_places=tables.add(column_places - places[:length].min(), "<u2"),
-        row_coefs=tables.add(coefs[::length]),
-        column_coefs=tables.add(coefs[:length]),
+        column_places=tables.add(columns if packed else columns[::items], "<u2"),
+        row_coefs=tables.add(coefs[::length]) if scaled else 0,
+        column_coefs=tables.add(coefs[:length]) if scaled else 0,
     )
-    grid = padded(levels, TileLevel(Divisor.of(1)), RANKS)
-    coef_per_item = items > 1 and bool(np.ptp(coefs[:length].reshape(-1, items), axis=1).any())
+    grid = padded(box.levels, TileLevel(Divisor.of(1)), RANKS)
+    coef_per_item = bool(np.ptp(coefs[:length].reshape(-1, items), axis=1).any())
     variant = Staged(size, items, read_width, len(grid), packed, move.conversion, coef_per_item)
-    shape = " x ".join(str(n) for n in sizes if n > 1)
+    shape = " x ".join(str(n) for n in box.sizes if n > 1)
     return Launch(
         family="packed" if packed else "tiles",
         variant=variant,
-        blocks=math.prod(level.tiles.value for level in levels),
+        blocks=math.prod(level.tiles.value for level in box.levels),
         threads=threads_for(max(tile.read.words, tile.write.words), variant.reads_per_round),
         arguments=(tile, grid),
         detail=f"tiles of {shape}, {read_width}-byte reads and {items * dst_size}-byte writes",
-        shared_bytes=layout.span(inner_count) * outer_count,
+        shared_bytes=layout.span(box.rows.inner_count) * box.rows.outer_count,
         tables=bytes(tables.data),
     )
+
+
+class _Box:
+    """The geometry of one tile. Loops go by their position in the move, innermost first."""
+
+    def __init__(self, move: Move) -> None:
+        self._move = move
+        self.sizes = sizes = choose_tile(move)
+        self.levels = _tile_levels(move.loops, sizes)
+        self.read, self.write = sides_of(move)
+        row, write_run = self._row_loops(), self.write.run(sizes)
+        self._others = [i for i in self.read.order if i not in row]
+        self._inner = [i for i in write_run if i in self._others]
+        self._outer = [i for i in self._others if i not in write_run]
+        self.write_run_items = self._count(write_run)
+        self.write_offsets = self.as_written([loop.dst for loop in move.loops])
+
+        # Rows are read from their lowest address up, so reversed loops start at their far end.
+        src = [loop.src for loop in move.loops]
+        along_row = self.as_written([step if i in row else 0 for i, step in enumerate(src)])
+        lowest = along_row.min()
+        self.read_offsets = lowest + _spread(sizes, self._others, src)
+        self.rows = Rows(
+            column=(along_row - lowest) // self.read.step * move.itemsize,
+            inner=self.as_written(_numbering(sizes, self._inner)),
+            outer=self.as_written(_numbering(sizes, self._outer)),
+            inner_count=self._count(self._inner),
+            outer_count=self._count(self._outer),
+            row_bytes=self._count(row) * move.itemsize,
+        )
+
+    def as_written(self, strides: Sequence[int]) -> Table:
+        return _spread(self.sizes, self.write.order, strides)
+
+    def read_places(self, layout: Layout) -> Table:
+        outer, inner = (
+            _spread(self.sizes, self._others, _numbering(self.sizes, loops))
+            for loops in (self._outer, self._inner)
+        )
+        return layout.place(self.rows.inner_count, outer, inner)
+
+    def read_width(self, src: int) -> int:
+        if self.read.step != self._move.itemsize:
+            return self._move.itemsize
+        return self._word_width(src + self.read_offsets, self.rows.row_bytes, "src")
+
+    def most_items(self, dst: int) -> int:
+        """Return how many items the widest aligned word of the destination holds."""
+        size, run = self._move.dst_itemsize, self.write_run_items
+        if self.write.step != size:
+            return 1
+        items = self._word_width(dst + self.write_offsets[::run], run * size, "dst") // size
+        return min(items, _PACKED_ITEMS) if self.sizes[self.write.order[0]] % items else items
+
+    def _word_width(self, row_addresses: Table, row_bytes: int, side: str) -> int:
+        starts = [n * getattr(each, side) for each in self.levels for n in (each.size, each.last)]
+        return math.gcd(WIDEST, int(np.bitwise_or.reduce(row_addresses)), row_bytes, *starts)
+
+    def _row_loops(self) -> list[int]:
+        """Padding goes only between rows, so end them where the destination's words cross them."""
+        run, crossing = self.read.run(self.sizes), self.write.order[0]
+        shorter = run[: run.index(crossing)] if crossing in run else []
+        keeps_wide_reads = self._count(shorter) * self._move.itemsize % WIDEST == 0
+        return shorter if shorter and keeps_wide_reads else run
+
+    def _count(self, loops: Sequence[int]) -> int:
+        return math.prod(self.sizes[i] for i in loops)
 
 
 class _Tables:
@@ -165,15 +190,6 @@ def _numbering(sizes: Sequence[int], order: Sequence[int]) -> list[int]:
     for i in order:
         strides[i], count = count, count * sizes[i]
     return strides
-
-
-def _word_width(row_addresses: Table, row_bytes: int, tile_starts: Sequence[int]) -> int:
-    return math.gcd(WIDEST, int(np.bitwise_or.reduce(row_addresses)), row_bytes, *tile_starts)
-
-
-def _lowest(places: Table, length: int) -> Table:
-    lowest: Table = places[::length] + (places[:length].min() - places[0])
-    return lowest
 
 
 def _repeating_length(run_items: int, items: int, *tables: Table) -> int:

@@ -13,6 +13,8 @@ from tests.cuda.fake.ptx import Function
 
 DEVICES = 2
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_CONTEXT, NOT_READY, LAUNCH_FAILED = 1, 2, 201, 600, 719
+ATTRIBUTES = {38: 2**16, 75: 9, 76: 0}
+"""The size of L2, and the compute capability."""
 _CONTEXTS = 0x100
 _BLOCKS_AT_ONCE = 256
 
@@ -118,7 +120,7 @@ class Driver:
         ctypes.memmove(name, b"Fake GPU\0", 9)
 
     def cuDeviceGetAttribute(self, value, attribute, device):
-        put(value, {75: 9, 76: 0}[narrow(attribute)], ctypes.c_int)
+        put(value, ATTRIBUTES[narrow(attribute)], ctypes.c_int)
 
     def cuDeviceTotalMem(self, nbytes, device):
         put(nbytes, CAPACITY)
@@ -219,6 +221,12 @@ class Driver:
     def cuEventSynchronize(self, event):
         stream, position = self._objects[event]
         stream.drain(position)
+
+    def cuEventElapsedTime(self, milliseconds, start, end):
+        """Each piece of work takes a millisecond."""
+        (stream, first), (_, last) = self._objects[start], self._objects[end]
+        assert stream.finished >= last
+        put(milliseconds, last - first, ctypes.c_float)
 
     def cuModuleLoadData(self, result, image):
         assert ctypes.string_at(image, 4) == b"\x7fELF"

@@ -94,6 +94,7 @@ def _gatherer(variant: Staged) -> Any:
     """Return the function that collects one word of the destination from shared memory."""
     items, size, dst_size = variant.items, variant.itemsize, variant.dst_itemsize
     packed, per_item = variant.packed, int(variant.coef_per_item)
+    scaled = bool(variant.conversion and variant.conversion.scaled)
     whole = items == 1 and variant.conversion is None
     places_width = _PLACE_BYTES * (items if packed else 1)
     load_places, load_item = ops.loader(places_width), ops.loader(size, shared=True)
@@ -103,7 +104,8 @@ def _gatherer(variant: Staged) -> Any:
         places, more = load_places(buffers.tables + tile.column_places + places_width * column)
         if whole:
             return load_item(place + places)
-        coef += load_entry(buffers.tables + tile.row_coefs + 8 * row)[0]
+        if scaled:
+            coef += load_entry(buffers.tables + tile.row_coefs + 8 * row)[0]
         column_coefs = buffers.tables + tile.column_coefs + 8 * items * column
         low = high = ops.as_int64(0)
         for item in range(items):
@@ -112,7 +114,7 @@ def _gatherer(variant: Staged) -> Any:
                 if packed
                 else places + item * tile.item_step
             )
-            number = coef + load_entry(column_coefs + 8 * per_item * item)[0]
+            number = coef + load_entry(column_coefs + 8 * per_item * item)[0] if scaled else coef
             scale, bias = load_coefs(buffers.coefs, number)
             bits = convert(load_item(place + step)[0], scale, bias)
             low, high = with_piece(low, high, item, dst_size, bits)
