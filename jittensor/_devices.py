@@ -8,6 +8,8 @@ from jittensor_kernels.backend import Backend, DeviceError, backend_for
 
 CPU = "cpu"
 
+DeviceError.__module__ = "jittensor"  # for tracebacks, and for pickles from worker processes
+
 
 def devices() -> list[str]:
     """Return the devices that can be used, the CPU first.

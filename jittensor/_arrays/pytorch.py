@@ -39,6 +39,8 @@ class TorchKind(Kind):
                 "this tensor requires grad, and jittensor records no gradients: "
                 "pass x.detach(), or call under torch.no_grad()"
             )
+        if x.is_nested:
+            raise TypeError("a nested tensor has no single shape: pass its parts, from unbind()")
         device = CPU if x.is_cpu else as_device(x.device)
         try:
             address, shape, strides = x.data_ptr(), x.shape, x.stride()

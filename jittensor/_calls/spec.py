@@ -35,6 +35,7 @@ class Spec(Facts):
     {'N': 1, 'H': 224, 'W': 224, 'C': 3}
     """
 
+    __module__ = "jittensor"  # pickles name it, and no other module is permanent
     __slots__ = ("_form", "_has_strides")
     _has_strides: bool
 

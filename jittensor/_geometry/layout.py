@@ -31,6 +31,7 @@ class Layout:
     (1, 2, 7, 7, 16)
     """
 
+    __module__ = "jittensor"  # pickles name it, and no other module is permanent
     __slots__ = ("_axes", "_blocks", "_text")
     _axes: Axes
     _blocks: dict[str, int]

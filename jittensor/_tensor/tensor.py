@@ -45,6 +45,7 @@ class Tensor(ExportMethods):
     array([255,   0,   0], dtype=uint8)
     """
 
+    __module__ = "jittensor"  # pickles name it, and no other module is permanent
     __slots__ = ()
 
     def __init__(
