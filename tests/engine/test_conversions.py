@@ -35,6 +35,8 @@ def awkward(name):
     dtype = number_type(name)
     near = [sign * (2**n + step) for n in range(65) for step in (-1, 0, 1) for sign in (1, -1)]
     if dtype.kind in "biu":
+        # Large negatives would wrap to values that the float64 oracle rounds twice.
+        near = [n for n in near if dtype != np.uint64 or n > -(2**40)]
         return np.array([n % 2**64 for n in near], np.uint64).astype(dtype)
     others = [0.0, -0.0, np.nan, np.inf, -np.inf, 1e-40, 1e-300, 1e300, *np.arange(-9, 9) / 2]
     with np.errstate(over="ignore"):

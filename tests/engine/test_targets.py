@@ -22,8 +22,16 @@ from tests.engine.test_kernels import CASES
 
 NEON = Host("aarch64-unknown-linux-gnu", "generic", frozenset({"neon"}), 1 << 20, 32 << 20)
 NARROWER = {
-    "avx2": ("haswell", "+avx,+avx2,+fma,+f16c", "(test_family and alone) or test_half"),
-    "sse2 without f16c": ("x86-64", "+sse2", "(STREAMED and alone) or test_half"),
+    "avx2": (
+        "haswell",
+        "+avx,+avx2,+fma,+f16c",
+        "((test_family or test_every_processor) and alone) or test_half",
+    ),
+    "sse2 without f16c": (
+        "x86-64",
+        "+sse2",
+        "((STREAMED or test_every_processor) and alone) or test_half",
+    ),
 }
 
 on_x86 = pytest.mark.skipif(not host().is_x86, reason="needs an x86-64 processor")

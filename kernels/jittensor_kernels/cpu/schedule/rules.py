@@ -31,6 +31,9 @@ SCALAR_CYCLES = 1.2
 SCALAR_BYTES = 24
 """What a vector kernel touches in that time."""
 
+LINE_CYCLES = 20
+"""Per line, in the general kernel, which waits for each where the others prefetch."""
+
 LONG_RUN_BYTES = 4096
 
 WAKE_BYTES = 128 << 10
@@ -90,7 +93,8 @@ def _choose(move: Move, traffic: Traffic) -> Job:
         return general_job(move)
 
     candidates = [find(move, host()) for find in (find_repetition, find_transposition)]
-    faster = [found for found in candidates if found and found.cycles < SCALAR_CYCLES]
+    scalar = max(SCALAR_CYCLES, LINE_CYCLES * move.itemsize / LINE)
+    faster = [found for found in candidates if found and found.cycles < scalar]
     # Only whole lines can be streamed. Ragged ones are put together in scratch first.
     if traffic is Traffic.STREAMED:
         faster = [found for found in faster if found.whole_lines]
