@@ -1,10 +1,12 @@
-"""Device names, and the back end behind each."""
+"""Device names, and the GPU behind each."""
 
+import functools
 import re
 from typing import Any
 
 from jittensor._checks import brief
-from jittensor_kernels.backend import Backend, DeviceError, backend_for
+from jittensor_kernels.backend import DeviceError
+from jittensor_kernels.cuda import runtime
 
 CPU = "cpu"
 
@@ -19,7 +21,11 @@ def devices() -> list[str]:
     >>> jt.devices()[0]
     'cpu'
     """
-    return [CPU]
+    try:
+        count = runtime.device_count()
+    except DeviceError:
+        count = 0
+    return [CPU, *(f"cuda:{index}" for index in range(count))]
 
 
 def as_device(value: Any) -> str:
@@ -30,12 +36,23 @@ def as_device(value: Any) -> str:
     if name in (CPU, "cpu:0"):
         return CPU
     if match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", name):
-        return f"cuda:{int(match[1] or 0)}"
+        return f"cuda:{int(match[1])}" if match[1] else current_gpu()
     raise DeviceError(f"unknown device {brief(name)}: use 'cpu', 'cuda' or 'cuda:N'")
 
 
-def backend(device: str) -> Backend:
-    """Return the back end of a device, or say why there is none."""
-    if device != CPU:
-        raise DeviceError(f"device {device!r} is not available: the devices are {devices()}")
-    return backend_for(device)
+def current_gpu() -> str:
+    """Return what a bare "cuda" means: as in PyTorch and CuPy, the thread's current device."""
+    try:
+        return f"cuda:{runtime.current_device()}"
+    except DeviceError:
+        return "cuda:0"
+
+
+@functools.lru_cache(maxsize=64)
+def index_of(device: str) -> int:
+    return int(device.removeprefix("cuda:"))
+
+
+def gpu_of(device: str) -> runtime.Gpu:
+    """Return the GPU of a name, or raise `DeviceError` that says what is missing."""
+    return runtime.gpu(index_of(device))

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import jittensor as jt
+from tests.cuda.moves import tier
 
 # A first use compiles a kernel, so nothing may be timed.
 settings.register_profile(
@@ -14,6 +15,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
+    max_examples=20 if tier() == "simulator" else 100,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
@@ -57,6 +59,8 @@ class Device:
 
 
 DEVICES = {"numpy": Device("cpu", as_tensor=False), "cpu": Device("cpu")}
+if tier():
+    DEVICES["cuda"] = Device("cuda:0", full_size=tier() == "hardware")
 
 
 @pytest.fixture(scope="session", params=DEVICES)

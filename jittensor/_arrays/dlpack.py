@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from jittensor._arrays.operand import Operand, at_address, ndarray_at, strided_form
+from jittensor._arrays.operand import Foreign, Operand, at_address, ndarray_at, strided_form
 from jittensor._checks import MAX_RANK, brief
-from jittensor._devices import CPU
+from jittensor._devices import CPU, index_of
 from jittensor._dtypes import DType, as_dtype, is_extension
 from jittensor._geometry.view import dense_strides
 from jittensor_kernels.backend import DeviceError
+from jittensor_kernels.cuda.runtime import LEGACY_STREAM
 
 _CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _IS_COPIED = 1, 2
@@ -82,10 +83,12 @@ def _opened(capsule: object) -> tuple[_DLTensor, _Versioned | None]:
 
 def of_dlpack(producer: Any) -> Operand:
     """Describe a producer's array. The capsule stays unconsumed, so it frees the array itself."""
+    device_type, _ = getattr(producer, "__dlpack_device__", lambda: (_CPU, 0))()
+    waiting = {"stream": LEGACY_STREAM} if device_type in (_CUDA, _CUDA_MANAGED) else {}
     try:
-        capsule = producer.__dlpack__(max_version=(1, 1))
+        capsule = producer.__dlpack__(max_version=(1, 1), **waiting)
     except TypeError:  # a producer from before DLPack 1.0
-        capsule = producer.__dlpack__()
+        capsule = producer.__dlpack__(**waiting)
     tensor, header = _opened(capsule)
     name = _NAMES.get((tensor.code, tensor.bits))
     if name is None or tensor.lanes != 1:
@@ -99,7 +102,8 @@ def of_dlpack(producer: Any) -> Operand:
     strides = [step * dtype.itemsize for step in tensor.strides[:rank]] if tensor.strides else None
     form = strided_form(tensor.shape[:rank], strides, dtype, _device_name(tensor))
     readonly = bool(header and header.flags & _READ_ONLY)
-    return at_address(tensor.data + tensor.byte_offset, form, capsule, readonly)
+    owner = capsule if form.device == CPU else Foreign(capsule)
+    return at_address(tensor.data + tensor.byte_offset, form, owner, readonly)
 
 
 def _device_name(tensor: _DLTensor) -> str:
@@ -111,7 +115,7 @@ def _device_name(tensor: _DLTensor) -> str:
 
 
 def dlpack_device(device: str) -> tuple[int, int]:
-    return (_CPU, 0) if device == CPU else (_CUDA, int(device.removeprefix("cuda:")))
+    return (_CPU, 0) if device == CPU else (_CUDA, index_of(device))
 
 
 def export(operand: Operand, max_version: tuple[int, int] | None, copied: bool) -> object:
@@ -134,6 +138,8 @@ def export(operand: Operand, max_version: tuple[int, int] | None, copied: bool) 
     tensor, header = _opened(capsule)
     tensor.code = code
     tensor.device_type, tensor.device_id = dlpack_device(form.device)
+    if form.device != CPU and not form.nbytes:
+        tensor.data = 0  # NumPy gave it an address on the host.
     if header and copied:
         header.flags |= _IS_COPIED
     return capsule

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jittensor._arrays.operand import Operand, at_address, inside, of_ndarray, strided_form
+from jittensor._arrays.operand import Foreign, Operand, at_address, inside, of_ndarray, strided_form
 from jittensor._checks import brief, integer
+from jittensor._devices import CPU, current_gpu
 from jittensor._dtypes import DType, as_dtype
+from jittensor_kernels.cuda.runtime import device_of
 
 
 def of_buffer(buffer: Any) -> Operand:
@@ -14,7 +16,7 @@ def of_buffer(buffer: Any) -> Operand:
     return of_ndarray(np.asarray(memoryview(buffer)))
 
 
-def of_interface(interface: Any, owner: object, device: str) -> Operand:
+def of_interface(interface: Any, owner: object, on_gpu: bool = False) -> Operand:
     """Read the dict ourselves, since NumPy does not check it against the size of its buffer."""
     if not isinstance(interface, dict) or not {"shape", "typestr"} <= interface.keys():
         raise ValueError(
@@ -24,15 +26,30 @@ def of_interface(interface: Any, owner: object, device: str) -> Operand:
         raise ValueError("an array interface with a mask is not supported: fill the array first")
     dtype, data = _dtype(interface), interface.get("data")
     shape, strides = interface["shape"], interface.get("strides")
-    if not isinstance(data, tuple):
+    if not isinstance(data, tuple) and not on_gpu:
         buffer = of_buffer(owner if data is None else data)
         return inside(buffer, shape, dtype, interface.get("offset", 0), strides)
-    if len(data) != 2:
+    if not isinstance(data, tuple) or len(data) != 2:
         raise ValueError(f"an array interface's data is (address, read-only), not {brief(data)}")
     address = integer(data[0], "an array interface's address")
-    form = strided_form(shape, strides, dtype, device)
+    form = strided_form(shape, strides, dtype, CPU)
     # Some producers keep the memory alive through the dict.
-    return at_address(address, form, (owner, interface), bool(data[1]))
+    operand = at_address(address, form, (owner, interface), bool(data[1]))
+    return _on_gpu(operand, interface.get("stream")) if on_gpu else operand
+
+
+def _on_gpu(operand: Operand, stream: Any) -> Operand:
+    """The interface names no device, so the driver is asked whose address it is."""
+    owner = Foreign(operand.owner, 0 if stream is None else as_stream(stream))
+    device = f"cuda:{device_of(operand.address)}" if operand.address else current_gpu()
+    return operand._replace(form=operand.form._replace(device=device), owner=owner)
+
+
+def as_stream(value: Any) -> int:
+    handle = integer(value, "a CUDA stream")
+    if not 0 <= handle < 2**64:
+        raise ValueError(f"a CUDA stream is given by its handle, which cannot be {brief(value)}")
+    return handle
 
 
 def _dtype(interface: dict[str, Any]) -> DType:

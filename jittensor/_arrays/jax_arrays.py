@@ -3,11 +3,13 @@
 from typing import Any
 
 import jax
+import jax.dlpack
 import numpy as np
 
 from jittensor._arrays.dlpack import of_dlpack
 from jittensor._arrays.kind import Kind
 from jittensor._arrays.operand import Operand, aligned_ndarray, of_ndarray
+from jittensor._devices import CPU
 from jittensor._dtypes import is_number
 from jittensor._geometry.form import Form
 from jittensor_kernels.address import address_of
@@ -32,11 +34,15 @@ class JaxKind(Kind):
             )
         if not form.is_contiguous:
             raise TypeError("a JAX array has no dim_order: pass np.asarray(x) instead")
+        if form.device != CPU:
+            return super().allocate(form, like)
         # JAX adopts host memory without a copy only if it is aligned.
         array = aligned_ndarray(form, form.nbytes)
         return array, address_of(array)
 
     def finish(self, result: Any, like: Any) -> Any:
+        if not isinstance(result, np.ndarray):
+            return jax.dlpack.from_dlpack(result)
         devices = like.devices()
         device = next(iter(devices)) if like.committed and len(devices) == 1 else None
         return jax.device_put(result, device, may_alias=True)

@@ -1,13 +1,13 @@
 """What a call needs to know about one library's arrays. The base class serves every protocol."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jittensor._arrays.dlpack import of_dlpack
 from jittensor._arrays.interface import of_buffer, of_interface
-from jittensor._arrays.operand import Operand, aligned_ndarray, of_ndarray
+from jittensor._arrays.operand import Foreign, Operand, aligned_ndarray, of_ndarray
 from jittensor._checks import MismatchError, brief
 from jittensor._devices import CPU
 from jittensor._geometry.form import Form
@@ -21,7 +21,10 @@ LITERALS = (list, tuple, range, int, float, complex, np.generic)
 
 
 class Kind:
-    """Arrays that speak a protocol and belong to no library that we know. Results are NumPy's."""
+    """Arrays that speak a protocol and belong to no library that we know."""
+
+    on_gpu: ClassVar["Kind"]
+    """The kind of their results on a GPU. On the CPU those are NumPy's."""
 
     def describe(self, x: Any) -> Operand:
         """Return `x` for reading during one call."""
@@ -49,12 +52,14 @@ class Kind:
     def written(self, x: Any) -> None:
         """Tell the library that the memory from `destination` has changed."""
 
-    def stream(self, x: Any) -> int:
-        """Return the stream that work on `x` is queued on."""
-        return 0
+    def stream(self, x: Any, index: int) -> int:
+        """Return the stream of GPU `index` that work on `x` is queued on, or 0 for the default."""
+        return x.stream if type(x) is Foreign else 0
 
     def allocate(self, form: Form, like: Any) -> tuple[Any, int]:
         """Return a result for the input `like`, not yet filled, and its address."""
+        if form.device != CPU:
+            return self.on_gpu.allocate(form, like)
         array = new_ndarray(form, form.nbytes)
         return array, address_of(array)
 
@@ -81,11 +86,11 @@ def new_ndarray(form: Form, nbytes: int) -> NDArray[Any]:
 def _shared(x: Any) -> Operand | None:
     """Describe `x` through the first protocol that it speaks, without a copy."""
     if (interface := getattr(x, "__array_interface__", None)) is not None:
-        return of_interface(interface, x, CPU)
+        return of_interface(interface, x)
     if hasattr(x, "__dlpack__"):
         return of_dlpack(x)
     if (interface := getattr(x, "__cuda_array_interface__", None)) is not None:
-        return of_interface(interface, x, "cuda:0")
+        return of_interface(interface, x, on_gpu=True)
     try:
         buffer = memoryview(x)
     except TypeError:

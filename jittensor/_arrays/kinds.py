@@ -1,13 +1,10 @@
 """Finds the kind of an array, without importing a library that the caller has not."""
 
 import sys
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from jittensor._arrays.kind import LITERALS, Kind, NumpyKind
-from jittensor._arrays.operand import on_host
+from jittensor._arrays.kind import Kind, NumpyKind
 
 _MAX_TYPES = 256
 
@@ -40,11 +37,8 @@ def _find(x: object) -> Kind:
         from jittensor._arrays.jax_arrays import JaxKind
 
         return JaxKind()
+    if isinstance(x, getattr(sys.modules.get("cupy"), "ndarray", ())):
+        from jittensor._arrays.cupy_arrays import CupyKind
+
+        return CupyKind()
     return Kind()
-
-
-def host_values(x: Any) -> NDArray[Any]:
-    """Return a small argument of any kind, such as indices or coefficients, as a NumPy array."""
-    if type(x) is np.ndarray or isinstance(x, LITERALS):
-        return np.asarray(x)
-    return on_host(kind_of(x).describe(x))

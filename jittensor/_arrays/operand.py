@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jittensor._checks import ALIGNMENT, as_shape, as_strides, integer
-from jittensor._devices import CPU, backend
+from jittensor._devices import CPU, current_gpu, gpu_of
 from jittensor._dtypes import DType, movable
 from jittensor._geometry.form import Form
 from jittensor._geometry.view import View, dense_strides
 from jittensor_kernels.address import address_of
-from jittensor_kernels.backend import DeviceError
+from jittensor_kernels.backend import Memory, backend_for
 
 
 class Operand(NamedTuple):
@@ -22,6 +22,19 @@ class Operand(NamedTuple):
 
     def with_form(self, form: Form, offset: int = 0) -> "Operand":
         return Operand(self.address and self.address + offset, form, self.owner, self.readonly)
+
+
+class Foreign(NamedTuple):
+    """The owner of GPU memory that may be reused as soon as it is let go, whatever is queued."""
+
+    owner: object
+    stream: int = 0
+
+
+class Pinned(NamedTuple):
+    """The owner of page-locked host memory."""
+
+    memory: Memory
 
 
 def of_ndarray(array: NDArray[Any]) -> Operand:
@@ -37,12 +50,17 @@ def at_address(address: int, form: Form, owner: object, readonly: bool) -> Opera
     return Operand(address if low < high else 0, form, owner, readonly)
 
 
-def allocate(form: Form, stream: int = 0) -> Operand:
+def allocate(form: Form, pinned: bool = False) -> Operand:
     """Return new, aligned memory for a form with no gaps."""
-    device, nbytes = backend(form.device), form.nbytes
+    nbytes = form.nbytes
+    if pinned:
+        memory = gpu_of(current_gpu()).allocate_pinned(nbytes)
+        return Operand(memory.address if nbytes else 0, form, Pinned(memory))
     if not nbytes:
+        if form.device != CPU:
+            gpu_of(form.device)
         return Operand(0, form, None)
-    memory = device.allocate(nbytes, stream)
+    memory = backend_for(form.device).allocate(nbytes)
     return Operand(memory.address, form, memory)
 
 
@@ -97,10 +115,3 @@ def ndarray_at(operand: Operand) -> NDArray[Any]:
     array = np.empty(form.shape, form.dtype)
     array.flags.writeable = not operand.readonly
     return array
-
-
-def on_host(operand: Operand) -> NDArray[Any]:
-    """Return the values as a NumPy array, which on the CPU shares the memory."""
-    if operand.form.device != CPU:
-        raise DeviceError(f"cannot read an array on {operand.form.device} from the host")
-    return ndarray_at(operand)

@@ -41,7 +41,7 @@ class TorchKind(Kind):
             )
         if x.is_nested:
             raise TypeError("a nested tensor has no single shape: pass its parts, from unbind()")
-        device = CPU if x.is_cpu else as_device(x.device)
+        device = CPU if x.is_cpu else f"cuda:{x.get_device()}" if x.is_cuda else as_device(x.device)
         try:
             address, shape, strides = x.data_ptr(), x.shape, x.stride()
         except RuntimeError as error:
@@ -58,6 +58,10 @@ class TorchKind(Kind):
         if x.is_conj():
             x.conj_physical_()
         torch.autograd.graph.increment_version(x)
+
+    def stream(self, x: Any, index: int) -> int:
+        # What PyTorch's own generated kernels call. `current_stream` costs more than a launch.
+        return int(torch._C._cuda_getCurrentRawStream(index))
 
     def allocate(self, form: Form, like: Any) -> tuple[Any, int]:
         dtype, strides, wants_huge_pages = _torch_form(form)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jittensor._arrays.kinds import host_values
+from jittensor._arrays.transfer import host_values
 from jittensor._checks import brief, integer
 from jittensor._dtypes import is_number
 

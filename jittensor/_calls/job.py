@@ -14,13 +14,13 @@ from jittensor._calls.binding import Buffers, bind
 from jittensor._calls.coefficients import Coefficients, Scaling
 from jittensor._calls.overlap import check_no_self_overlap
 from jittensor._checks import MismatchError, check_size
-from jittensor._devices import backend
+from jittensor._devices import CPU
 from jittensor._dtypes import DType, Passage, passage
 from jittensor._geometry.form import Form
 from jittensor._geometry.view import View, dense_strides
 from jittensor._operations import blocks
 from jittensor._operations.recipe import Operation, Recipe, coefficients_along
-from jittensor_kernels.backend import DeviceError
+from jittensor_kernels.backend import DeviceError, backend_for
 from jittensor_kernels.move import Move
 
 
@@ -38,7 +38,7 @@ class Job:
     def __init__(self, request: Request, inputs: Sequence[Form], out: Form | None) -> None:
         self._request, self._inputs, self._out = request._replace(table=None), inputs, out
         device = _shared_device(inputs, out)
-        self.backend = backend(device)
+        self.on_gpu = device != CPU
         recipe = request.operation(inputs, *request.args)
         self.result = _result(request, recipe, inputs, out, device)
         self.nbytes = self.result.nbytes
@@ -60,7 +60,7 @@ class Job:
 
         stages = self._moves(recipe, passages, coef_views) if self.nbytes else []
         self.size = len(inputs) + sum(map(len, stages))
-        self.program = self.backend.prepare(stages)
+        self.program = backend_for(device).prepare(stages)
 
     def is_for(self, inputs: Sequence[Form], out: Form | None) -> bool:
         return (list(inputs), out) == (list(self._inputs), self._out)

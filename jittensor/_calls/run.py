@@ -10,6 +10,7 @@ from jittensor._arrays.kind import ALIGN_FROM, new_ndarray
 from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.operand import Operand, allocate
 from jittensor._calls.job import Job, Request
+from jittensor._calls.on_gpu import launch_on_gpu
 from jittensor._calls.overlap import overlaps
 from jittensor._geometry.form import Form
 from jittensor._operations.basic import copy
@@ -55,17 +56,16 @@ def run(
     if target is None:
         kind = kind_of(like)
         result, address = kind.allocate(job.result, like)
-        _launch(job, address, result, inputs, constants, kind.stream(like))
+        _launch(job, address, result, inputs, constants)
         return kind.finish(result, like)
     kind = kind_of(out)
-    stream = kind.stream(out)
     for number, low, high in job.reach:
         x = inputs[number - 1]
         if low < target.address - x.address < high and overlaps(x, target):
-            _launch_through_temporary(job, target, inputs, constants, stream)
+            _launch_through_temporary(job, target, inputs, constants)
             break
     else:
-        _launch(job, target.address, target, inputs, constants, stream)
+        _launch(job, target.address, target.owner, inputs, constants)
     kind.written(out)
     return out
 
@@ -76,15 +76,15 @@ def _launch(
     owner: object,
     inputs: Sequence[Operand],
     constants: Sequence[NDArray[Any]],
-    stream: int,
 ) -> None:
-    addresses, uploads = [address], []
+    if job.on_gpu:
+        launch_on_gpu(job, address, owner, inputs, constants)
+        return
+    addresses = [address]
     for x in inputs:
         addresses.append(x.address)
-    for constant in constants:
-        uploads.append(job.backend.upload(constant, stream))
-        addresses.append(uploads[-1].address)
-    job.program.run(addresses, (owner, inputs, uploads), stream)
+    addresses += map(address_of, constants)
+    job.program.run(addresses, (owner, inputs, constants))
 
 
 def _launch_through_temporary(
@@ -92,12 +92,11 @@ def _launch_through_temporary(
     target: Operand,
     inputs: Sequence[Operand],
     constants: Sequence[NDArray[Any]],
-    stream: int,
 ) -> None:
     if job.detour is None:
         dense = Form.dense(target.form.shape, target.form.dtype, target.form.device)
         job.detour = job.into(dense), Job(Request(copy, ()), [dense], target.form)
     there, back = job.detour
-    temporary = allocate(there.result, stream)
-    _launch(there, temporary.address, temporary, inputs, constants, stream)
-    _launch(back, target.address, target, [temporary], (), stream)
+    temporary = allocate(there.result)
+    _launch(there, temporary.address, temporary.owner, inputs, constants)
+    _launch(back, target.address, target.owner, [temporary], ())

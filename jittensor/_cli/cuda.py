@@ -5,7 +5,7 @@ All of them, and the events that time them, use the legacy default stream.
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,34 +15,33 @@ from jittensor._cli import data
 from jittensor._cli.data import Array
 from jittensor._cli.jobs import Job
 from jittensor._cli.timing import Call, Trial, wall_clock
+from jittensor._devices import current_gpu, gpu_of
+from jittensor_kernels.cuda.runtime import LEGACY_STREAM, is_simulated
 
 # An input at least this many times the size of L2 is gone from it by the next call.
 L2_MULTIPLE = 2
 
 
 def gpu() -> Any:
-    """Return Numba's description of the GPU, or raise `DeviceError` if there is none to time."""
-    jt.empty((1,), "uint8", device="cuda")  # Its error names the missing package, driver or GPU.
-    from numba import config
-
-    if config.ENABLE_CUDASIM:
+    """Return the current GPU, or raise `DeviceError` if there is none to time."""
+    device = gpu_of(current_gpu())
+    if is_simulated():
         raise jt.DeviceError("the CUDA simulator cannot be timed: unset NUMBA_ENABLE_CUDASIM")
-    return _cuda().get_current_device()
+    return device
 
 
 def trial(build: Callable[[float], Job], scale: float) -> Trial:
     """Prepare a job, enlarged if its input would stay in the L2 cache."""
     job = build(1)
     input_bytes = math.prod(job.shape) * np.dtype(job.dtype).itemsize
-    job = build(scale * math.ceil(L2_MULTIPLE * gpu().L2_CACHE_SIZE / input_bytes))
+    job = build(scale * math.ceil(L2_MULTIPLE * gpu().l2_bytes / input_bytes))
     x = data.random_array(job.shape, job.dtype)
     expected = data.right_result(job, x)
     nbytes = data.bytes_moved(x, expected)
 
     def calls(contender: str) -> list[Call]:
         if contender == "copy":
-            source, out = (_cuda().device_array(nbytes // 2, np.uint8) for _ in range(2))
-            return [partial(out.copy_to_device, source)]
+            return [_plain_copy(nbytes // 2)]
         return _SETUPS[contender](job, x, data.blank_out(job))
 
     def is_right(call: Call) -> bool:
@@ -68,7 +67,7 @@ def planned_call() -> Trial:
         return []
 
     def host_clock(call: Call, count: int) -> float:
-        _cuda().synchronize()
+        gpu().synchronize(LEGACY_STREAM)
         return wall_clock(call, count)
 
     return Trial(
@@ -77,20 +76,33 @@ def planned_call() -> Trial:
 
 
 def event_clock(call: Call, count: int) -> float:
-    start, end = _cuda().event(), _cuda().event()
+    driver, run = _driver(), gpu().call
+    start, end = _events(gpu())
     call()  # Keeps the GPU busy while the first timed call is launched.
-    start.record()
+    run(driver.cuEventRecord, start, LEGACY_STREAM)
     for _ in range(count):
         call()
-    end.record()
-    end.synchronize()
-    return float(start.elapsed_time(end)) / 1000
+    run(driver.cuEventRecord, end, LEGACY_STREAM)
+    run(driver.cuEventSynchronize, end)
+    return float(run(driver.cuEventElapsedTime, start, end)) / 1000
 
 
-def _cuda() -> Any:
-    from numba import cuda
+@cache
+def _events(device: Any) -> list[Any]:
+    return [device.call(_driver().cuEventCreate, 0) for _ in range(2)]
 
-    return cuda
+
+def _plain_copy(nbytes: int) -> Call:
+    """The driver is called directly, so that no wrapper's time on the host slows the yardstick."""
+    source, out = (jt.zeros(nbytes, "uint8", device="cuda") for _ in range(2))
+    copy = partial(gpu().call, _driver().cuMemcpyAsync)
+    return lambda: copy(out.data_ptr, source.data_ptr, nbytes, LEGACY_STREAM)
+
+
+def _driver() -> Any:
+    from cuda.bindings import driver
+
+    return driver
 
 
 def _import_torch() -> Any:

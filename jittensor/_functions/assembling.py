@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from jittensor._arrays.kinds import host_values
+from jittensor._arrays.transfer import host_values
 from jittensor._calls.call import call, call_many
 from jittensor._calls.coefficients import coefficients
 from jittensor._checks import brief

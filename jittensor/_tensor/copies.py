@@ -5,9 +5,10 @@ from typing import Any, Self
 
 from jittensor._arrays.kind import LITERALS
 from jittensor._arrays.operand import Operand
+from jittensor._arrays.transfer import transferred
 from jittensor._calls.call import call
 from jittensor._checks import flag
-from jittensor._devices import as_device, backend
+from jittensor._devices import as_device
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.form import Form
 from jittensor._geometry.layout import Layout
@@ -15,6 +16,7 @@ from jittensor._operations import basic, relayout
 from jittensor._operations.constants import as_constant
 from jittensor._operations.recipe import Operation
 from jittensor._tensor.views import ViewMethods
+from jittensor_kernels.backend import backend_for
 
 
 class CopyMethods(ViewMethods):
@@ -58,10 +60,15 @@ class CopyMethods(ViewMethods):
         return self._alias() if dtype == self.dtype else self._copied(basic.copy, dtype=dtype)
 
     def to(self, device: str) -> Self:
-        """Return a view if the tensor is on `device`, and else a copy there."""
-        for name in self.device, as_device(device):
-            backend(name)
-        return self._alias()
+        """Return a view if the tensor is on `device`, and else a contiguous copy there.
+
+        The copy has ended when this returns.
+        """
+        device = as_device(device)
+        if device == self.device:
+            return self._alias()
+        dense = self if self.is_contiguous else self.clone()
+        return self._wrap(transferred(dense._operand, device), self._name, self.nbytes)
 
     def reshape(
         self,
@@ -121,7 +128,7 @@ class CopyMethods(ViewMethods):
         target = self[key]
         if isinstance(value, (*LITERALS, str, bytes)) or value is None:
             constant = as_constant(value, self.dtype)
-            memory = backend(self.device).upload(constant)
+            memory = backend_for(self.device).upload(constant)
             form = Form.dense(constant.shape, self.dtype, self.device)
             value = self._wrap(Operand(memory.address, form, memory), "")
         call(basic.assign, value, (target.shape,), target)

@@ -6,20 +6,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jittensor._arrays import dlpack
-from jittensor._arrays.interface import interface_of
+from jittensor._arrays.interface import as_stream, interface_of
 from jittensor._arrays.kinds import kind_of
-from jittensor._arrays.operand import on_host
+from jittensor._arrays.streams import make_ready, stream_of
+from jittensor._arrays.transfer import on_host
+from jittensor._calls.call import call
 from jittensor._checks import MismatchError, brief
 from jittensor._devices import CPU
 from jittensor._dtypes import is_extension
+from jittensor._operations.gather import index_select
 from jittensor._tensor.copies import CopyMethods
+from jittensor_kernels.cuda.runtime import LEGACY_STREAM
 
 
 class ExportMethods(CopyMethods):
     __slots__ = ()
 
     def numpy(self) -> NDArray[Any]:
-        """Return the values as a NumPy array. On the CPU it shares this tensor's memory."""
+        """Return the values as a NumPy array: this tensor's memory, or from a GPU a copy."""
         return on_host(self._operand)
 
     def tolist(self) -> Any:
@@ -65,12 +69,26 @@ class ExportMethods(CopyMethods):
     __hash__ = object.__hash__
 
     def __repr__(self) -> str:
-        values = np.array2string(self.numpy(), separator=", ", prefix="Tensor(")
+        values = self._printed()
         name = f", name={self.name!r}" if self.name else ""
         gap = "\n       " if "\n" in values else " "
         return f"Tensor({values},{gap}{self._summary()}{name})"
 
+    def _printed(self) -> str:
+        """Of a large tensor on a GPU, fetch only the edges that NumPy would show."""
+        options = np.get_printoptions()
+        threshold, edge = options["threshold"], options["edgeitems"]
+        shown = self._viewed(self._operand, self._form.view, None)
+        if self.device != CPU and self.size > threshold:
+            threshold, edges = 0, np.r_[: edge + 1, -edge:0]
+            for axis, extent in enumerate(self.shape):
+                if extent > len(edges):
+                    shown = call(index_select, shown, (axis, edges.shape), table=edges)
+        return np.array2string(shown.numpy(), separator=", ", prefix="Tensor(", threshold=threshold)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False and self.device != CPU:
+            raise ValueError(f"NumPy cannot share memory on {self.device}: leave out copy=False")
         return np.array(self.numpy(), dtype, copy=copy)
 
     @property
@@ -92,7 +110,7 @@ class ExportMethods(CopyMethods):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if self.device == CPU:
             raise AttributeError("a tensor on the CPU has no __cuda_array_interface__")
-        return self._lend()
+        return self._lend() | {"stream": stream_of(self._operand)}
 
     def _check_described(self, error: type[Exception]) -> None:
         """Refuse the protocols that would lose the dtype, so that NumPy goes on to `__array__`."""
@@ -123,4 +141,7 @@ class ExportMethods(CopyMethods):
             )
         if self.device == CPU and stream not in (None, -1):
             raise BufferError(f"the CPU has no streams: pass stream=None, not {brief(stream)}")
-        return dlpack.export((self.clone() if copy else self)._operand, max_version, bool(copy))
+        operand = (self.clone() if copy else self)._operand
+        if stream != -1:
+            make_ready(operand, as_stream(0 if stream is None else stream) or LEGACY_STREAM)
+        return dlpack.export(operand, max_version, bool(copy))

@@ -11,7 +11,7 @@ from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.operand import Operand, allocate, inside
 from jittensor._calls.spec import Spec
 from jittensor._checks import brief, flag
-from jittensor._devices import CPU, backend
+from jittensor._devices import CPU
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.layout import Layout
 from jittensor._geometry.tags import as_tag
@@ -37,6 +37,7 @@ def empty(
         The stored shape. For a blocked layout, `Layout.shape` works it out.
     dtype : dtype or str
     device : str
+        "cpu", "cuda:N", or "cuda" for the thread's current GPU.
     layout, sizes, name
         As for `Tensor`.
     pinned : bool
@@ -48,11 +49,9 @@ def empty(
     384
     """
     form, name = Spec(shape, dtype, device, None, layout, sizes)._form, as_name(name)
-    if flag(pinned, "pinned"):
-        if form.device != CPU:
-            raise ValueError(f"only host memory can be pinned, not that of {form.device}")
-        backend("cuda:0")
-    return _made(allocate(form), name, form.nbytes)
+    if flag(pinned, "pinned") and form.device != CPU:
+        raise ValueError(f"only host memory can be pinned, not that of {form.device}")
+    return _made(allocate(form, pinned), name, form.nbytes)
 
 
 def zeros(

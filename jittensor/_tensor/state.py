@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from jittensor._arrays.interface import of_buffer
-from jittensor._arrays.operand import Operand, inside, on_host
-from jittensor._devices import as_device, backend
+from jittensor._arrays.operand import Operand, inside
+from jittensor._arrays.transfer import on_host
+from jittensor._devices import as_device
 from jittensor._dtypes import as_dtype, is_extension
 from jittensor._geometry.form import Form
 from jittensor._geometry.tags import as_tag
@@ -33,8 +34,8 @@ def save(dense: Operand, name: str, protocol: int) -> tuple[Any, ...]:
     )
 
 
-def load(state: object) -> tuple[Operand, str, type]:
-    """Return the array in the state's own buffer, its name, and the type of that buffer."""
+def load(state: object) -> tuple[Operand, str, str, type]:
+    """Return the array in the state's own buffer, its device and name, and that buffer's type."""
     shape, dtype, device, layout, sizes, name, data = fields_of(state, "Tensor", 7)
     try:
         buffer = of_buffer(data)
@@ -45,5 +46,4 @@ def load(state: object) -> tuple[Operand, str, type]:
         name, device = as_name(name), as_device(device)
     except (TypeError, ValueError, DeviceError) as error:
         raise ValueError(f"damaged pickle of a Tensor: {error}") from None
-    backend(device)
-    return operand.with_form(form), name, type(data)
+    return operand.with_form(form), device, name, type(data)

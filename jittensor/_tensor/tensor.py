@@ -7,7 +7,8 @@ import numpy as np
 
 from jittensor._arrays.kind import LITERALS, Kind
 from jittensor._arrays.kinds import kind_of, register
-from jittensor._arrays.operand import Operand, allocate, inside
+from jittensor._arrays.operand import Operand, Pinned, allocate, inside
+from jittensor._arrays.streams import home_stream, make_ready
 from jittensor._checks import as_shape, brief
 from jittensor._devices import CPU
 from jittensor._dtypes import as_dtype
@@ -57,7 +58,7 @@ class Tensor(ExportMethods):
         sizes: Mapping[str, int] | None = None,
     ) -> None:
         register_with_einops(Tensor)
-        operand = _NOTHING if data is None else kind_of(data).hold(data)
+        operand = _NOTHING if data is None else _held(data)
         form = operand.form
         self._operand = operand.with_form(form.tagged(as_tag(layout, sizes, form.shape, form.tag)))
         self._capacity = form.nbytes if data is None or isinstance(data, LITERALS) else BORROWED
@@ -101,7 +102,8 @@ class Tensor(ExportMethods):
         if form.nbytes <= self._capacity:
             self._operand = self._operand.with_form(form)
         else:
-            self._operand, self._capacity = allocate(form), form.nbytes
+            pinned = type(self._operand.owner) is Pinned
+            self._operand, self._capacity = allocate(form, pinned), form.nbytes
 
     def move(self) -> Self:
         """Return a tensor with this one's memory, name and shape, and leave this one empty."""
@@ -114,10 +116,12 @@ class Tensor(ExportMethods):
         return Tensor, (), state.save(dense._operand, self._name, int(protocol))
 
     def __setstate__(self, saved: object) -> None:
-        operand, name, data_type = state.load(saved)
+        operand, device, name, data_type = state.load(saved)
         loaded = self._wrap(operand, name)
         # In band, pickle makes a bytearray or bytes for us alone. Out of band, the buffer is lent.
-        if data_type is bytes:
+        if device != CPU:
+            loaded, data_type = loaded.to(device), bytearray
+        elif data_type is bytes:
             loaded = loaded.clone()
         self._capacity = loaded.nbytes if data_type in (bytes, bytearray) else BORROWED
         self._operand, self._name = loaded._operand, name
@@ -128,7 +132,14 @@ def borrow(buffer: Any) -> Operand:
         raise TypeError(
             f"{brief(buffer)} has no memory to borrow: pass bytes, an mmap, an array or the like"
         )
-    return kind_of(buffer).hold(buffer)
+    return _held(buffer)
+
+
+def _held(data: Any) -> Operand:
+    """The Tensor may be used after the stream that is now current has stopped being so."""
+    operand = kind_of(data).hold(data)
+    make_ready(operand)
+    return operand
 
 
 class TensorKind(Kind):
@@ -141,9 +152,14 @@ class TensorKind(Kind):
         owner = x._operand.owner
         kind_of(owner).written(owner)
 
-    def allocate(self, form: Form, like: Tensor) -> tuple[Tensor, int]:
-        operand = allocate(form, self.stream(like))
-        return Tensor._wrap(operand, like._name, form.nbytes), operand.address
+    def stream(self, x: Tensor, index: int) -> int:
+        return home_stream(x._operand.owner, index)
+
+    def allocate(self, form: Form, like: Any) -> tuple[Tensor, int]:
+        operand = allocate(form)
+        name = like._name if isinstance(like, Tensor) else ""
+        return Tensor._wrap(operand, name, form.nbytes), operand.address
 
 
-register(Tensor, TensorKind())
+Kind.on_gpu = TensorKind()
+register(Tensor, Kind.on_gpu)

@@ -1,12 +1,14 @@
 """The runtime's use of contexts, streams and memory, as the fake driver sees it."""
 
 import gc
+import json
 import os
 import weakref
 
 import numpy as np
 import pytest
 
+from jittensor._cli.main import main
 from jittensor_kernels.backend import DeviceError, backend_for
 from jittensor_kernels.cuda import backend as cuda_backend
 from jittensor_kernels.cuda import runtime
@@ -201,3 +203,11 @@ def test_the_last_of_more_than_2_to_the_32_groups(fake_driver):
     dst, src = BACKEND.allocate(4 * (2**31 + 5)), BACKEND.upload(np.array([1, 2, 3], np.uint8))
     BACKEND.prepare([[move]]).run([dst.address, src.address])
     assert download(dst.address + 4 * (2**31 + 3), 8).tolist() == [1, 2, 3, 0] * 2
+
+
+def test_the_benchmark_s_events_enclose_exactly_the_timed_calls(tmp_path):
+    path = tmp_path / "results.json"
+    options = "everyday calls --device cuda --peers none -k one_map|planned --seconds 1e-4"
+    assert main(["bench", *options.split(), "--json", str(path)]) == 0
+    (case,) = json.loads(path.read_text())["suites"]["everyday"]["cases"]
+    assert case["seconds"] == {"jittensor": 1e-3, "copy": 1e-3}

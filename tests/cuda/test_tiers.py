@@ -10,7 +10,7 @@ from jittensor_kernels.backend import DeviceError
 from jittensor_kernels.cuda import runtime
 from tests.cuda.moves import ROOT, environment, only
 
-VALUES = ["tests/cuda/test_moves.py", "tests/cuda/test_conversions.py"]
+VALUES = [f"tests/cuda/test_{name}.py" for name in ("moves", "conversions", "tensors")]
 HOST = only(None, "hardware")
 
 
@@ -29,9 +29,16 @@ def test_moves_in_the_simulator():
     run_pytest(*VALUES, NUMBA_ENABLE_CUDASIM="1")
 
 
+@HOST
+def test_the_api_in_the_simulator():
+    run_pytest("tests/api", "-k", "cuda", NUMBA_ENABLE_CUDASIM="1")
+
+
 @only(None)
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
-@pytest.mark.parametrize("path", [*VALUES, "tests/cuda/test_driver.py"])
+@pytest.mark.parametrize(
+    "path", [*VALUES, "tests/cuda/test_driver.py", "tests/cuda/test_streams.py"]
+)
 def test_on_the_fake_driver(path):
     run_pytest("-p", "tests.cuda.fake.plugin", path)
 

@@ -4,7 +4,6 @@ import functools
 import json
 import math
 import sys
-import time
 from importlib.machinery import ModuleSpec
 from types import SimpleNamespace
 
@@ -20,22 +19,8 @@ L2_BYTES = 1 << 20
 BENCH = ["bench", "--device", "cuda", "--seconds", "1e-4"]
 
 
-class FakeEvent:
-    def record(self):
-        self.recorded = time.perf_counter()
-
-    def synchronize(self):
-        self.finished = self.recorded
-
-    def elapsed_time(self, end):
-        return 1000 * (end.finished - self.recorded)
-
-
 class FakeDeviceArray(np.ndarray):
-    """Plays both Numba's array and CuPy's."""
-
-    def copy_to_device(self, source):
-        self[...] = source
+    """Plays CuPy's array."""
 
     def get(self):
         return np.array(self)
@@ -44,15 +29,16 @@ class FakeDeviceArray(np.ndarray):
 @pytest.fixture
 def fake_gpu(monkeypatch):
     torch = pytest.importorskip("torch")
-    numba_cuda = SimpleNamespace(event=FakeEvent, device_array=FakeDeviceArray, synchronize=int)
+    gpu = SimpleNamespace(name="Fake", l2_bytes=L2_BYTES, synchronize=int)
     cupy = SimpleNamespace(
         __spec__=ModuleSpec("cupy", None),
         asarray=lambda x: x.copy().view(FakeDeviceArray),
         copyto=np.copyto,
     )
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setattr(cuda, "gpu", lambda: SimpleNamespace(name="Fake", L2_CACHE_SIZE=L2_BYTES))
-    monkeypatch.setattr(cuda, "_cuda", lambda: numba_cuda)
+    monkeypatch.setattr(cuda, "gpu", lambda: gpu)
+    monkeypatch.setattr(cuda, "event_clock", cuda.wall_clock)
+    monkeypatch.setattr(cuda, "_plain_copy", lambda nbytes: np.empty(nbytes, np.uint8).copy)
     monkeypatch.setattr(cuda, "_import_torch", lambda: torch)
     monkeypatch.setattr(cuda, "_to_tensor", lambda x: jt.Tensor(x.copy()))
     monkeypatch.setattr(torch.Tensor, "cuda", torch.Tensor.clone)
@@ -84,13 +70,6 @@ def test_the_other_cuda_suites_run(capsys):
     assert "failed" not in capsys.readouterr().out
 
 
-@pytest.mark.usefixtures("fake_gpu")
-def test_events_enclose_the_counted_calls_only(monkeypatch):
-    calls = []
-    monkeypatch.setattr(FakeEvent, "record", lambda event: setattr(event, "recorded", len(calls)))
-    assert cuda.event_clock(lambda: calls.append(None), 7) == 7
-
-
 @pytest.mark.parametrize("simulated", ["0", "1"])
 def test_no_gpu_is_a_clear_error(simulated):
     process = run_python(
@@ -103,7 +82,7 @@ def test_no_gpu_is_a_clear_error(simulated):
 
 def test_on_a_real_gpu(tmp_path):
     try:
-        l2_bytes = cuda.gpu().L2_CACHE_SIZE
+        l2_bytes = cuda.gpu().l2_bytes
     except jt.DeviceError as error:
         pytest.skip(str(error))
     path = tmp_path / "results.json"
