@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 
 from jittensor_kernels.address import address_of
 from jittensor_kernels.backend import Stages
+from jittensor_kernels.cpu import paging
 from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.pool import entry_point, own_scratch, pool
 from jittensor_kernels.cpu.records import Call, Task
 from jittensor_kernels.cpu.schedule import rules
 from jittensor_kernels.cpu.schedule.job import Job, Traffic, operands
 from jittensor_kernels.cpu.threads import allowed_threads
+from jittensor_kernels.move import Move
+from jittensor_kernels.simplify import simplify
 
 CHUNKS_PER_CALL = 4096
 """Python sees Ctrl-C only between native calls, so a huge stage takes several."""
@@ -38,11 +41,8 @@ class Stage:
             chunks += -(-job.units // units)
         self.threads = min(rules.useful_threads(total), chunks)
         self._table = np.array(tasks, np.int64)
-        self.slices = [
-            (address_of(self._table), len(tasks), first, min(first + CHUNKS_PER_CALL, chunks))
-            for first in range(0, chunks, CHUNKS_PER_CALL)
-        ]
-        """The start of each native `Call`."""
+        self.chunks = chunks
+        self.tasks = address_of(self._table), len(tasks)
 
     def explain(self) -> str:
         threads = min(self.threads, allowed_threads())
@@ -70,8 +70,11 @@ class CpuProgram:
         for stage in self._stages:
             threads = min(stage.threads, allowed_threads())
             board = pool.board(threads) if threads > 1 else 0
-            for head in stage.slices:
-                self._enter(pack(*head, threads, board, scratch, *addresses))
+            first = 0
+            while first < stage.chunks:
+                stop = min(first + CHUNKS_PER_CALL, stage.chunks)
+                self._enter(pack(*stage.tasks, first, stop, threads, board, scratch, *addresses))
+                first = stop
 
     def explain(self) -> str:
         return "\nthen\n".join(stage.explain() for stage in self._stages) or "no kernel runs"
@@ -85,13 +88,41 @@ class CpuProgram:
         self._needs_scratch = any(job.needs_scratch for job in jobs)
         self._packer = struct.Struct(f"{len(Call._fields) + buffers}q").pack
         stage, *later = self._stages
-        if not later and stage.threads == len(stage.slices) == 1 and not self._needs_scratch:
-            self._lone_call = (*stage.slices[0], 1, 0, 0)
+        if (
+            not later
+            and stage.threads == 1
+            and stage.chunks <= CHUNKS_PER_CALL
+            and not self._needs_scratch
+        ):
+            self._lone_call = (*stage.tasks, 0, stage.chunks, 1, 0, 0)
         return self._packer
 
 
+class PagedProgram:
+    """Moves of which some may be larger than memory. Those run box by box."""
+
+    def __init__(self, stages: Stages) -> None:
+        self._moves = [simplify(move) for moves in stages for move in moves]
+
+    def run(self, addresses: Sequence[int], owners: object = None, stream: int = 0) -> None:
+        def run_one(move: Move) -> None:
+            CpuProgram([[move]]).run(addresses)
+
+        for move in self._moves:
+            if paging.is_huge_transposition(move):
+                paging.run_in_boxes(move, addresses, run_one)
+            else:
+                run_one(move)
+
+    def explain(self) -> str:
+        whole = "\n".join(CpuProgram([[move]]).explain() for move in self._moves)
+        return f"{whole}\nin boxes of {paging.BOX_BYTES >> 20} MiB, which suits mapped files"
+
+
 class CpuBackend:
-    def prepare(self, stages: Stages) -> CpuProgram:
+    def prepare(self, stages: Stages) -> CpuProgram | PagedProgram:
+        if any(paging.is_huge_transposition(move) for moves in stages for move in moves):
+            return PagedProgram(stages)
         return CpuProgram(stages)
 
     def allocate(self, nbytes: int, stream: int = 0) -> HostMemory:

@@ -32,6 +32,9 @@ class Cell(NamedTuple):
     per_step: int
     """Cells in one vector step."""
     register: int
+    """Bytes that one shuffle can reorder freely."""
+    lanes: int
+    """How many such parts a vector has. Each works on cells of its own."""
 
     @property
     def src_planes(self) -> int:

@@ -14,7 +14,7 @@ Place = tuple[Value, int]
 
 
 def assemble(builder: Builder, outputs: list[list[Place]]) -> Iterator[Value]:
-    """Yield a register for each list of places."""
+    """Yield a register for each list of places. If it is longer, every lane is treated alike."""
     size = min(range(1, len(outputs) + 1), key=lambda size: _shuffles(outputs, size))
     for first in range(0, len(outputs), size):
         group = outputs[first : first + size]
@@ -64,15 +64,26 @@ def _sources(places: list[Place]) -> list[Value]:
 def _collect(builder: Builder, places: list[Place], count: int) -> Value:
     """Put `places` at the start of a register, taking in one more source with each shuffle."""
     result, *others = _sources(places)
-    unused = [None] * (count - len(places))
+    total = result.type.count
+
+    def shuffle_lanes(first: Value, second: Value, picks: list[int | None]) -> Value:
+        picks = picks + [None] * (count - len(picks))
+        lanes = range(0, total, count)
+        return emit.shuffle(
+            builder,
+            first,
+            second,
+            [None if p is None else lane + p for lane in lanes for p in picks],
+        )
+
     picks = [element if value is result else None for value, element in places]
     if not others:
-        return emit.shuffle(builder, result, result, picks + unused)
+        return shuffle_lanes(result, result, picks)
     for other in others:
         picks = [
-            count + element if value is other else pick
+            total + element if value is other else pick
             for pick, (value, element) in zip(picks, places, strict=True)
         ]
-        result = emit.shuffle(builder, result, other, picks + unused)
+        result = shuffle_lanes(result, other, picks)
         picks = [None if pick is None else number for number, pick in enumerate(picks)]
     return result

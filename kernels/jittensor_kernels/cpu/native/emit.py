@@ -103,6 +103,15 @@ def shuffle(builder: Builder, first: Value, second: Value, picks: Iterable[int |
     return result
 
 
+def join(builder: Builder, parts: list[Value]) -> Value:
+    """Put a power of two of equal vectors end to end."""
+    while len(parts) > 1:
+        picks = range(2 * parts[0].type.count)
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [shuffle(builder, first, second, picks) for first, second in pairs]
+    return parts[0]
+
+
 def call(builder: Builder, name: str, result: Any, *arguments: Value) -> Value:
     """Call one of LLVM's intrinsics."""
     kind = ir.FunctionType(result, [argument.type for argument in arguments])

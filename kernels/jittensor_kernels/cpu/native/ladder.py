@@ -51,7 +51,9 @@ def transposed(
         numbers = range(first_row, first_row + per_register, per_lane)
         starts = [builder.add(src, emit.entry(builder, rows, number)) for number in numbers]
         loaded = [_load_row(builder, tile, start) for start in starts]
-        return [_join(builder, loaded)] if tile.columns == per_lane else _exchange(builder, loaded)
+        return (
+            [emit.join(builder, loaded)] if tile.columns == per_lane else _exchange(builder, loaded)
+        )
 
     groups = [
         [exchanged(first + row) for row in range(per_lane)]
@@ -88,14 +90,6 @@ def _store_part(builder: Builder, tile: Tile, value: Value, address: Value, offs
     for at in (0, len(kept) - half):
         part = emit.shuffle(builder, value, value, kept[at : at + half])
         emit.store(builder, part, address, offset + at)
-
-
-def _join(builder: Builder, lanes: list[Value]) -> Value:
-    while len(lanes) > 1:
-        picks = range(2 * lanes[0].type.count)
-        pairs = zip(lanes[::2], lanes[1::2], strict=True)
-        lanes = [emit.shuffle(builder, *pair, picks) for pair in pairs]
-    return lanes[0]
 
 
 def _exchange(builder: Builder, rows: list[Value]) -> list[Value]:

@@ -63,32 +63,54 @@ def build(host: Host, cell: Cell, stream: bool) -> Family:
 def _emit_step(
     builder: Builder, cell: Cell, src: Value, dst: Value, planes: Value, stream: bool
 ) -> None:
-    wanted = [
-        [
-            (plane, number * cell.src_step + offset + shift)
-            for number in range(cell.per_step)
-            for plane, offset in cell.picks
-        ]
-        for shift in cell.shifts
+    cells = cell.register // cell.grain * cell.lanes
+    sources = [builder.add(src, emit.entry(builder, planes, n)) for n in range(cell.src_planes)]
+    targets = [
+        builder.add(dst, emit.entry(builder, planes, cell.src_planes + number))
+        for number in range(len(cell.shifts))
     ]
+    for source in sources:
+        _prefetch(builder, cell, source)
+    # Stores come last and by plane, since a streamed line should be finished without a break.
+    stores: list[tuple[int, int, Value]] = []
+    for first in range(0, cell.per_step, cells):
+        for number, value in enumerate(assemble(builder, _outputs(builder, cell, sources, first))):
+            plane, part = divmod(number, len(cell.picks))
+            offset = first * len(cell.picks) * cell.grain + part * cell.register
+            stores += [(plane, offset + at, piece) for at, piece in _pieces(builder, cell, value)]
+    for plane, offset, value in sorted(stores, key=lambda store: store[:2]):
+        emit.store(builder, value, targets[plane], offset, stream)
+
+
+def _outputs(builder: Builder, cell: Cell, sources: list[Value], first: int) -> list[list[Place]]:
+    """Load a register's worth of cells, and say where each output's grains then are."""
     count = cell.register // cell.grain
-    found: dict[tuple[int, int], Place] = {}
-    for plane in range(cell.src_planes):
-        start = builder.add(src, emit.entry(builder, planes, plane))
-        grains = sorted({at for picks in wanted for source, at in picks if source == plane})
-        _prefetch(builder, cell, start)
-        for at, place in _load_grains(builder, cell, start, grains).items():
-            found[plane, at] = place
-    per_plane = len(wanted[0]) // count
-    outputs = [
-        [found[pick] for pick in picks[first : first + count]]
-        for picks in wanted
-        for first in range(0, len(picks), count)
+    wanted = [
+        (plane, number * cell.src_step + offset + shift)
+        for shift in cell.shifts
+        for number in range(first, first + count)
+        for plane, offset in cell.picks
     ]
-    for number, value in enumerate(assemble(builder, outputs)):
-        plane, part = divmod(number, per_plane)
-        start = builder.add(dst, emit.entry(builder, planes, cell.src_planes + plane))
-        emit.store(builder, value, start, part * cell.register, stream)
+    found = [
+        _load_grains(builder, cell, source, sorted({at for n, at in wanted if n == plane}))
+        for plane, source in enumerate(sources)
+    ]
+    places = [found[plane][at] for plane, at in wanted]
+    return [places[start : start + count] for start in range(0, len(places), count)]
+
+
+def _pieces(builder: Builder, cell: Cell, value: Value) -> list[tuple[int, Value]]:
+    """Return the lanes of an output with their offsets, or all of it if they are neighbours."""
+    if len(cell.picks) == 1 or cell.lanes == 1:
+        return [(0, value)]
+    count = cell.register // cell.grain
+    return [
+        (
+            first * len(cell.picks) * cell.grain,
+            emit.shuffle(builder, value, value, range(first, first + count)),
+        )
+        for first in range(0, count * cell.lanes, count)
+    ]
 
 
 def _prefetch(builder: Builder, cell: Cell, start: Value) -> None:
@@ -108,9 +130,14 @@ def _load_grains(builder: Builder, cell: Cell, start: Value, grains: list[int]) 
             continue
         first = min(grain, grains[-1] - span + 1)
         kind = emit.vector(cell.grain, span * cell.grain)
-        value = emit.load(builder, start, kind, first * cell.grain)
+        offsets = [
+            (first + lane * count * cell.src_step) * cell.grain for lane in range(cell.lanes)
+        ]
+        lanes = [emit.load(builder, start, kind, offset) for offset in offsets]
         if span < count:
-            value = emit.shuffle(builder, value, value, [*range(span), *[None] * (count - span)])
+            widened = [*range(span), *[None] * (count - span)]
+            lanes = [emit.shuffle(builder, lane, lane, widened) for lane in lanes]
+        value = emit.join(builder, lanes)
         for element in range(span):
             places.setdefault(first + element, (value, element))
     return places

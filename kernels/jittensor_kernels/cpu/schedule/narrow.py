@@ -47,7 +47,7 @@ class Repetition(NamedTuple):
         """A rough time per item, from the shuffles, loads and stores of a step and of a run."""
         cell, grains = self.cell, self.grains
         shuffles = 2 * math.sqrt(max(grains, abs(cell.src_step))) - 1
-        each = 4 + grains * cell.per_step * cell.grain // cell.register * shuffles
+        each = 4 + grains * cell.per_step * cell.grain // (cell.register * cell.lanes) * shuffles
         runs = _extent(self.outer)
         return runs * (15 + each * -(-self.along.extent // cell.per_step)) / self.move.size
 
@@ -118,7 +118,8 @@ def _repetition(
 
     step_bytes = min(LINE, 1 << (along.extent * grain).bit_length() - 1)
     register = min(step_bytes, host.shuffle_bytes(grain))
-    cell = Cell(grain, along.src // grain, picks, shifts, step_bytes // grain, register)
+    lanes = min(step_bytes, host.vector_bytes) // register
+    cell = Cell(grain, along.src // grain, picks, shifts, step_bytes // grain, register, lanes)
     rest = [loop for loop in outer if loop not in split]
     return Repetition(move, cell, along, rest, src_planes, dst_planes)
 

@@ -1,0 +1,65 @@
+"""Huge transpositions run box by box. A small box stands in for the real one."""
+
+import mmap
+import os
+import random
+import sys
+
+import numpy as np
+import pytest
+
+import jittensor as jt
+from jittensor_kernels.cpu import paging
+from jittensor_kernels.cpu.backend import CpuBackend, PagedProgram
+from jittensor_kernels.move import Loop, Move
+from tests.engine import reference
+from tests.engine.moves import buffers_for, random_move, transposing
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_boxes_give_the_bytes_of_the_whole_move(monkeypatch, on_disk):
+    monkeypatch.setattr(paging, "BOX_BYTES", 1500)
+    monkeypatch.setattr(paging, "_is_on_disk", lambda *_: on_disk)
+    rng, paged = random.Random(0), 0
+    for _ in range(150):
+        move, buffers = buffers_for(random_move(rng, 30_000), rng)
+        program = CpuBackend().prepare([[move]])
+        if isinstance(program, PagedProgram):
+            paged += 1
+            expected = [buffers[0].copy(), *buffers[1:]]
+            reference.run_move(move, expected)
+            program.run([buffer.ctypes.data for buffer in buffers])
+            assert np.array_equal(buffers[0], expected[0]), move
+    assert paged >= 20
+
+
+@pytest.mark.parametrize(
+    ("shape", "order"), [([300_000, 200_000], [1, 0]), ([4000, 3000, 5000], [2, 1, 0])]
+)
+def test_a_box_has_runs_of_several_pages_on_both_sides(shape, order):
+    box = next(paging._boxes(transposing(shape, order, 4)))
+    assert box.size * 4 <= 3 * paging.BOX_BYTES
+    for side in ("src", "dst"):
+        run = 4
+        for loop in sorted(box.loops, key=lambda loop: getattr(loop, side)):
+            run *= loop.extent if getattr(loop, side) == run else 1
+        assert run >= 3 * 4096
+
+
+def test_a_copy_in_order_is_left_to_the_systems_own_read_ahead():
+    assert not paging.is_huge_transposition(Move((Loop(1 << 20, 8192, 4096),), 4096))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="evicts a file with posix_fadvise")
+def test_one_cold_file_is_permuted_into_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(paging, "BOX_BYTES", 256 * mmap.PAGESIZE)
+    values = np.arange(1501 * 1203, dtype=np.float32).reshape(1501, 1203)
+    with open(tmp_path / "in", "wb") as file:
+        values.tofile(file)
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    source = np.memmap(tmp_path / "in", np.float32, "r", shape=values.shape)
+    out = np.memmap(tmp_path / "out", np.float32, "w+", shape=values.T.shape)
+    assert "mapped files" in jt.plan(jt.permute, source, (1, 0)).explain()
+    jt.permute(source, (1, 0), out=out)
+    assert np.array_equal(out, values.T)
