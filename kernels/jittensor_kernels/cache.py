@@ -2,23 +2,31 @@
 
 Numba's own cache can run the wrong variant after two processes fill it at once, misses edits to
 helpers, and executes a damaged entry. Here a name covers everything that shapes the code, a file
-appears whole or not at all, and any failure just means compiling again.
+appears whole or not at all, and any failure just means compiling again. An upgrade changes
+every name, and the old files go once the folder is full.
 """
 
 import contextlib
 import functools
 import hashlib
 import os
+import re
 from pathlib import Path
 
+MAX_BYTES = 64 << 20
+
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_OWN_NAME = r"[0-9a-f]{32}\.(kernel|[0-9a-f]{16})"
+"""An entry, or the draft of one. The folder may hold other programs' files too."""
 
 
 def cache_folder() -> Path:
     """Return `JITTENSOR_CACHE_DIR`, else `jittensor` in the user's cache folder."""
     if chosen := os.environ.get("JITTENSOR_CACHE_DIR"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "jittensor")
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    # A user with no home has no cache, rather than one named "~" in the working directory.
+    return Path(caches, "jittensor") if os.path.isabs(caches) else Path(os.devnull)
 
 
 @functools.cache
@@ -26,15 +34,20 @@ def source_digest(backend: str = "") -> str:
     """Return a hash of the shared sources and those of one back end's folder, or of them all."""
     root = Path(__file__).parent
     paths = {*root.glob("*.py"), *(root / backend).rglob("*.py")}
+    if not paths:  # A frozen program cannot tell its own kernels from another release's.
+        return os.urandom(32).hex()
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()
 
 
 def read(key: str) -> bytes | None:
     """Return what was stored under `key`, or None if it is absent or damaged."""
+    path = _path(key)
     try:
-        stored = _path(key).read_bytes()
+        stored = path.read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):
+        os.utime(path)  # marks it as in use
     checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
     return payload if checksum == _checksum(key, payload) else None
 
@@ -47,9 +60,20 @@ def write(key: str, payload: bytes) -> None:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         draft.write_bytes(_checksum(key, payload) + payload)
         draft.replace(path)
+        _make_room(path.parent)
     except OSError:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def _make_room(folder: Path) -> None:
+    """Keep the most recently used files that fit."""
+    own = [(path, path.stat()) for path in folder.iterdir() if re.fullmatch(_OWN_NAME, path.name)]
+    total = 0
+    for path, status in sorted(own, key=lambda entry: -entry[1].st_mtime):
+        total += status.st_size
+        if total > MAX_BYTES:
+            path.unlink(missing_ok=True)
 
 
 def _path(key: str) -> Path:

@@ -5,16 +5,15 @@ Kernels are self-contained C functions, so one that is cached loads without impo
 
 import functools
 import os
-import sys
-import threading
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
 
 from jittensor_kernels import cache
 from jittensor_kernels.cpu.host import host
+from jittensor_kernels.forks import loading
 
 
 class Kernel(NamedTuple):
@@ -24,14 +23,15 @@ class Kernel(NamedTuple):
     variant: tuple[Hashable, ...] = ()
 
 
-_lock = threading.RLock()
 _loaded: dict[Kernel, int] = {}
-_held_over_fork: list[Any] = []
 
 
 def load(kernel: Kernel) -> int:
     """Return the address of `kernel`, from memory, from the disk cache or from the compiler."""
-    with _lock:
+    # A kernel in memory does not wait for another thread's compile.
+    if address := _loaded.get(kernel):
+        return address
+    with loading:
         if kernel not in _loaded:
             key = f"{_build_key()} {kernel}"
             payload = cache.read(key)
@@ -67,26 +67,3 @@ def _link(payload: bytes) -> int:
     address = engine.get_function_address(symbol.decode())
     engine.detach()  # Workers run this code until the process ends, so it is never freed.
     return int(address)
-
-
-def _before_fork() -> None:
-    """Wait for any compile, ours or the program's: a child would inherit its lock, held for ever."""
-    _lock.acquire()
-    _held_over_fork.append(_lock)
-    module = sys.modules.get("numba.core.compiler_lock")
-    if numba_lock := getattr(module, "global_compiler_lock", None):
-        numba_lock.acquire()
-        _held_over_fork.append(numba_lock)
-
-
-def _after_fork() -> None:
-    held = _held_over_fork[::-1]
-    _held_over_fork.clear()
-    for lock in held:
-        lock.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
-    )

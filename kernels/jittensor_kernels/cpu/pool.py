@@ -8,7 +8,6 @@ thread has left the buffers, so neither Ctrl-C nor a garbage collection can free
 import ctypes
 import functools
 import os
-import struct
 import threading
 from collections.abc import Callable
 
@@ -29,6 +28,10 @@ _acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
 )
 _calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
     ("PyMem_RawCalloc", _python)
+)
+# Not `threading.Thread`: under gevent that is a coroutine, and a worker would never yield.
+_start_thread = ctypes.PYFUNCTYPE(ctypes.c_ulong, ctypes.c_void_p, ctypes.c_void_p)(
+    ("PyThread_start_new_thread", _python)
 )
 
 _local = threading.local()
@@ -62,7 +65,7 @@ class Pool:
         return self._board
 
     def _grow(self, threads: int) -> None:
-        enter = entry_point()
+        enter = load(Kernel("crew"))
         with self._growing:
             if not self._board:
                 board = _permanent((MAX_THREADS + 1) * SEAT_BYTES)
@@ -76,20 +79,14 @@ class Pool:
                 if not lock:
                     raise MemoryError("no memory for a worker's lock")
                 _acquire(lock, 1)
-                scratch = _permanent(SCRATCH_BYTES) if number else 0
+                scratch = _permanent(SCRATCH_BYTES + _PAGE) if number else 0
                 _write(self._board + (number + 1) * SEAT_BYTES, Seat(0, lock, 0, 0))
                 self._seats += 1
                 if number:
-                    self._start(enter, Call(0, 0, 0, 0, number, self._board, scratch))
-
-    @staticmethod
-    def _start(enter: Callable[[bytes], None], call: Call) -> None:
-        packed = struct.pack(f"{len(call)}q", *call)
-        name = f"jittensor-{call.threads}"
-        try:
-            threading.Thread(target=enter, args=(packed,), name=name, daemon=True).start()
-        except RuntimeError:
-            return  # At exit, or at the thread limit. The caller does an empty seat's share.
+                    call = scratch + SCRATCH_BYTES
+                    _write(call, Call(0, 0, 0, 0, number, self._board, scratch))
+                    # This fails at the thread limit. The caller then does the empty seat's share.
+                    _start_thread(enter, call)
 
 
 def _permanent(nbytes: int) -> int:
@@ -101,7 +98,7 @@ def _permanent(nbytes: int) -> int:
 
 
 def _write(address: int, record: tuple[int, ...]) -> None:
-    (ctypes.c_int64 * len(record)).from_address(address)[:] = record
+    (ctypes.c_int64 * len(record)).from_address(address)[:] = list(record)
 
 
 pool = Pool()
