@@ -112,7 +112,7 @@ def test_a_bad_call_writes_nothing(device, error, message, function, args, optio
         (ValueError, "too big", lambda: jt.empty(1, "u1").expand(2**63)),
         (ValueError, "64", lambda: jt.empty(range(10**12), "u1")),
         (MemoryError, "allocate", lambda: jt.empty(2**60, "u1")),
-        (MemoryError, "allocate", lambda: jt.copy(np.broadcast_to(np.uint8(0), 2**48))),
+        (MemoryError, "allocate", lambda: jt.copy(np.broadcast_to(np.uint8(0), 2**60))),
         (TypeError, "None", lambda: jt.empty(1, None)),
         (TypeError, "name", lambda: jt.Tensor(name=3)),
         (TypeError, "borrow", lambda: jt.from_buffer(4096, 1, "u1")),
