@@ -40,9 +40,9 @@ def tier():
 
 
 def only(*tiers):
-    return pytest.mark.skipif(
-        tier() not in tiers, reason=f"runs where CUDA is: {tiers} (see test_tiers.py)"
-    )
+    # Unlike `skipif`, `skip` is reported once for a whole file.
+    reason = f"runs where CUDA is {' or '.join(each or 'absent' for each in tiers)}"
+    return pytest.mark.skipif(False, reason="") if tier() in tiers else pytest.mark.skip(reason)
 
 
 ANY_GPU = only("hardware", "simulator", "fake")

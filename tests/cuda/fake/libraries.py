@@ -84,7 +84,8 @@ class Cupy(Library):
 
 
 class TorchTensor:
-    is_cpu, is_cuda, requires_grad = False, True, False
+    is_cuda = True
+    is_cpu = is_nested = requires_grad = False
 
     def __init__(self, tensor, dtype):
         self.tensor, self.shape, self.dtype = tensor, tensor.shape, dtype
