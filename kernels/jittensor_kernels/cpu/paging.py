@@ -5,14 +5,13 @@ both sides, so each page is read once and written once. In memory the boxes cost
 """
 
 import ctypes
-import functools
 import itertools
 import math
-import mmap
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from jittensor_kernels.cpu.schedule.boxes import Boxes, offset_table
+from jittensor_kernels.cpu.schedule.boxes import Boxes
+from jittensor_kernels.cpu.window import Window
 from jittensor_kernels.move import DESTINATION, Loop, Move
 from jittensor_kernels.simplify import simplify
 
@@ -29,14 +28,17 @@ def is_huge_transposition(move: Move) -> bool:
 
 
 def run_in_boxes(move: Move, addresses: Sequence[int], run: Callable[[Move], None]) -> None:
+    src, dst = addresses[move.source], addresses[DESTINATION]
+    reading, writing = Window(), Window()
     on_disk = False
     for box in _boxes(move):
-        src = addresses[box.source] + box.src_offset
-        on_disk = on_disk or _is_on_disk(src, box.loops)
+        on_disk = on_disk or _is_on_disk(src + box.src_offset, box.loops)
         if on_disk:
-            _request(src, [(loop.extent, loop.src) for loop in box.loops], box.itemsize)
-            dst = addresses[DESTINATION] + box.dst_offset
-            _request(dst, [(loop.extent, loop.dst) for loop in box.loops], box.dst_itemsize)
+            reads = [(loop.extent, loop.src) for loop in box.loops]
+            writes = [(loop.extent, loop.dst) for loop in box.loops]
+            reading.move_to(src + box.src_offset, reads, box.itemsize)
+            writing.write_back()
+            writing.move_to(dst + box.dst_offset, writes, box.dst_itemsize)
         run(box)
 
 
@@ -60,7 +62,7 @@ def _boxes(move: Move) -> Iterator[Move]:
 
 def _is_on_disk(start: int, loops: Sequence[Loop]) -> bool:
     """Read a few items along the box's diagonal, and see whether the system had to fetch one."""
-    if sys.platform == "win32":
+    if sys.platform != "linux":
         return False
     import resource
 
@@ -68,25 +70,3 @@ def _is_on_disk(start: int, loops: Sequence[Loop]) -> bool:
     for quarter in range(5):
         ctypes.string_at(start + sum((x.extent - 1) * quarter // 4 * x.src for x in loops), 1)
     return resource.getrusage(resource.RUSAGE_SELF).ru_majflt > before
-
-
-def _request(start: int, steps: list[tuple[int, int]], item: int) -> None:
-    """Ask for all the runs of a box at once. Faults would fetch them singly, and much around them."""
-    start += sum(min(0, (extent - 1) * stride) for extent, stride in steps)
-    loops = sorted((Loop(n, abs(stride), 0) for n, stride in steps), key=lambda loop: -loop.src)
-    span = item
-    while loops and loops[-1].src < span + mmap.PAGESIZE:
-        extent, stride = loops.pop()[:2]
-        span += (extent - 1) * stride
-    if math.prod(loop.extent for loop in loops) * mmap.PAGESIZE > 2 * BOX_BYTES:
-        return  # Items so far apart that their pages would not fit in a box.
-    advise = _madvise()
-    for offset in offset_table(loops)[:, 0].tolist():
-        skew = (start + offset) % mmap.PAGESIZE
-        advise(start + offset - skew, span + skew, mmap.MADV_WILLNEED)
-
-
-@functools.cache
-def _madvise() -> Callable[[int, int, int], int]:
-    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-    return signature(("madvise", ctypes.CDLL(None)))

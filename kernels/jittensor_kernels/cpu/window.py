@@ -1,0 +1,60 @@
+"""Tells Linux which pages of a mapped file are needed next. It is advice, and changes no data."""
+
+import ctypes
+import functools
+import math
+import mmap
+
+from jittensor_kernels.cpu.schedule.boxes import offset_table
+from jittensor_kernels.move import Loop
+
+MAX_RUNS = 1 << 16
+"""More than this means items so far apart that their pages would not fit in memory together."""
+
+_MADV_COLD = 20
+_MS_SYNC = 4
+
+
+class Window:
+    """The pages of one box of an array."""
+
+    def __init__(self) -> None:
+        self._starts: list[int] = []
+        self._run_bytes = 0
+
+    def move_to(self, start: int, steps: list[tuple[int, int]], item: int) -> None:
+        """Give up the last box, and ask for the whole of one with these (extent, stride) steps.
+
+        Left to itself, the system fetches each run on a fault with much around it, and evicts
+        pages that it has just fetched in favour of those that have been used.
+        """
+        self._advise(_MADV_COLD)
+        start += sum(min(0, (extent - 1) * stride) for extent, stride in steps)
+        loops = sorted((Loop(n, abs(stride), 0) for n, stride in steps), key=lambda x: -x.src)
+        self._run_bytes = item
+        while loops and loops[-1].src < self._run_bytes + mmap.PAGESIZE:
+            extent, stride = loops.pop()[:2]
+            self._run_bytes += (extent - 1) * stride
+        is_sparse = math.prod(loop.extent for loop in loops) > MAX_RUNS
+        self._starts = [] if is_sparse else (start + offset_table(loops)[:, 0]).tolist()
+        self._advise(mmap.MADV_WILLNEED)
+
+    def write_back(self) -> None:
+        """Write the box to its file, if it has one. Only then can its pages be reused."""
+        if self._starts:
+            first = min(self._starts)
+            _on_pages("msync", first, max(self._starts) + self._run_bytes - first, _MS_SYNC)
+
+    def _advise(self, advice: int) -> None:
+        for start in self._starts:
+            _on_pages("madvise", start, self._run_bytes, advice)
+
+
+def _on_pages(function: str, start: int, nbytes: int, flag: int) -> None:
+    skew = start % mmap.PAGESIZE
+    getattr(_libc(), function)(ctypes.c_void_p(start - skew), ctypes.c_size_t(nbytes + skew), flag)
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
