@@ -44,7 +44,7 @@ def awkward(name):
 
 
 def nearest(values, name):
-    """Round float64 to a 16-bit float by comparing with every candidate's midpoint, ties to even."""
+    """Round float64 to a 16-bit float by a search among the midpoints, ties to even."""
     finite = np.arange(np.array(np.inf, number_type(name)).view(np.uint16), dtype=np.uint16)
     points = midpoints(finite.view(number_type(name)).astype(np.float64))
     below, above = (np.searchsorted(points, np.abs(values), side) for side in ("left", "right"))

@@ -41,7 +41,7 @@ class Host(NamedTuple):
 
 @functools.cache
 def host() -> Host:
-    """Describe the processor that Numba compiles for, honouring its settings but not importing it."""
+    """Describe the processor that Numba compiles for, by its settings but without importing it."""
     name = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
     features = os.environ.get("NUMBA_CPU_FEATURES", "" if name == "generic" else None)
     if features is None:

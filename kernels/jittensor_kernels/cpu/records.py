@@ -42,7 +42,7 @@ class Lookahead(NamedTuple):
     """The pieces of a box of the source, in memory order, to prefetch during the box before."""
 
     pieces: int
-    count: int
+    piece_count: int
     piece_bytes: int
     pace: int
     """Bytes written between one piece and the next."""

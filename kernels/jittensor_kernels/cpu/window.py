@@ -5,7 +5,7 @@ import functools
 import math
 import mmap
 
-from jittensor_kernels.cpu.schedule.boxes import offset_table
+from jittensor_kernels.cpu.schedule.boxes import offset_table, source_runs
 from jittensor_kernels.move import Loop
 
 MAX_RUNS = 1 << 16
@@ -29,14 +29,10 @@ class Window:
         pages that it has just fetched in favour of those that have been used.
         """
         self._advise(_MADV_COLD)
-        start += sum(min(0, (extent - 1) * stride) for extent, stride in steps)
-        loops = sorted((Loop(n, abs(stride), 0) for n, stride in steps), key=lambda x: -x.src)
-        self._run_bytes = item
-        while loops and loops[-1].src < self._run_bytes + mmap.PAGESIZE:
-            extent, stride = loops.pop()[:2]
-            self._run_bytes += (extent - 1) * stride
+        loops = [Loop(extent, stride, 0) for extent, stride in steps]
+        low, self._run_bytes, loops = source_runs(loops, item, mmap.PAGESIZE)
         is_sparse = math.prod(loop.extent for loop in loops) > MAX_RUNS
-        self._starts = [] if is_sparse else (start + offset_table(loops)[:, 0]).tolist()
+        self._starts = [] if is_sparse else (start + low + offset_table(loops)[:, 0]).tolist()
         self._advise(mmap.MADV_WILLNEED)
 
     def write_back(self) -> None:

@@ -28,7 +28,10 @@ CALL = Board._fields.index("call")
 NEXT_CHUNK = Seat._fields.index("next_chunk")
 STOP_CHUNK = Seat._fields.index("stop_chunk")
 
-read_board, read_call, read_seat, read_task = map(reader, (Board, Call, Seat, Task))
+read_board = reader(Board)
+read_call = reader(Call)
+read_seat = reader(Seat)
+read_task = reader(Task)
 
 
 @instructions

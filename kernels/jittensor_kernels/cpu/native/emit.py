@@ -83,7 +83,7 @@ def entry(builder: Builder, table: Value, number: int) -> Value:
 def store(
     builder: Builder, value: Value, address: Value, offset: int = 0, stream: bool = False
 ) -> None:
-    """Store anywhere or, with `stream`, past the cache to an address aligned to the value's size."""
+    """Store anywhere or, with `stream`, past the cache to an address aligned to the value."""
     target = pointer(builder, address, value.type, offset)
     if not stream:
         builder.store(value, target, align=1)

@@ -66,7 +66,7 @@ def list_offsets(table: int, loops: int, depth: int, first: int, count: int, bas
 def look_ahead(record: int, src: int, indices: int, fetched: int, written: int) -> int:
     """Prefetch the pieces that are due after `written` bytes, and return how many are done."""
     plan = read_lookahead(record, 0)
-    while fetched * plan.pace <= written and fetched < plan.count:
+    while fetched * plan.pace <= written and fetched < plan.piece_count:
         piece = read_offsets(plan.pieces, fetched)
         picked = peek(indices + piece.indices, 0) if plan.gather_stride else 0
         prefetch(src + piece.src + picked * plan.gather_stride, plan.piece_bytes)

@@ -102,3 +102,18 @@ def offset_table(loops: Iterable[Loop], pair_bytes: int = 0) -> NDArray[np.int64
             steps = np.arange(extent)[:, None] * (src, dst, coef * pair_bytes, index * WORD)
             table = (table[:, None] + steps).reshape(-1, 4)
     return table
+
+
+def source_runs(loops: Iterable[Loop], item: int, gap: int) -> tuple[int, int, list[Loop]]:
+    """Join the items that a nest reads into runs, across gaps of less than `gap` bytes.
+
+    Return where a run starts relative to its first item, its length, and the loops over runs.
+    """
+    moving = [loop for loop in loops if loop.extent > 1 and loop.src]
+    moving.sort(key=lambda loop: -abs(loop.src))
+    start, nbytes = 0, item
+    while moving and abs(moving[-1].src) < nbytes + gap:
+        extent, stride = moving.pop()[:2]
+        start += min(0, (extent - 1) * stride)
+        nbytes += (extent - 1) * abs(stride)
+    return start, nbytes, moving

@@ -6,7 +6,7 @@ line in turn reaches a fraction of memory speed.
 
 from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.records import Lookahead
-from jittensor_kernels.cpu.schedule.boxes import offset_table
+from jittensor_kernels.cpu.schedule.boxes import offset_table, source_runs
 from jittensor_kernels.cpu.schedule.job import Job, Traffic
 from jittensor_kernels.move import Loop, Move
 
@@ -17,13 +17,7 @@ def lookahead(job: Job, box: Move, traffic: Traffic) -> int:
     """Add to `job` the `Lookahead` of one box, and return its address."""
     if traffic is Traffic.NEAR:
         return job.table(Lookahead(0, 0, 0, 0, 0))
-    moving = [loop for loop in box.loops if loop.extent > 1 and loop.src]
-    moving.sort(key=lambda loop: -abs(loop.src))
-    low, span = 0, box.itemsize
-    while moving and abs(moving[-1].src) < span + LINE:
-        extent, stride = moving.pop()[:2]
-        low += min(0, (extent - 1) * stride)
-        span += (extent - 1) * abs(stride)
+    low, span, moving = source_runs(box.loops, box.itemsize, LINE)
     gathered = [loop for loop in box.loops if loop.index and not loop.src]
     count = -(-span // PIECE_BYTES)
     piece_bytes = -(-span // count)

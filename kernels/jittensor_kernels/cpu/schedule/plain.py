@@ -76,7 +76,7 @@ def general_job(move: Move) -> Job:
 
 
 def is_short_fill(move: Move) -> bool:
-    """Whether the inner loop repeats one value a few times, as a border or a block's padding does."""
+    """Whether the inner loop repeats one value a few times, as in a border or a block's tail."""
     item = move.itemsize
     if item not in (1, 2, 4, 8) or not move.loops or move.loops[-1][1:] != (0, item, 0, 0):
         return False
