@@ -38,7 +38,7 @@ class Program(Protocol):
 
 
 class Backend(Protocol):
-    """One device. `stream` is a CUDA stream's handle, 0 for the legacy default; the CPU has none."""
+    """One device. `stream` is a CUDA stream's handle, or 0 for the legacy default and the CPU."""
 
     def prepare(self, stages: Stages) -> Program:
         """Simplify and schedule moves, dropping empty ones. Kernels compile at the first run."""

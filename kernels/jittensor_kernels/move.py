@@ -41,7 +41,7 @@ class Loop(NamedTuple):
     src: int
     dst: int
     coef: int = 0
-    index: int = 0
+    index: int = 0  # type: ignore[assignment]  # It hides `tuple.index`, which nothing needs.
 
 
 class Conversion(NamedTuple):
@@ -65,7 +65,7 @@ class Conversion(NamedTuple):
 
 
 class Gather(NamedTuple):
-    """An axis read through buffer `indices`: native int64 values, already checked, in [0, bound)."""
+    """An axis read through buffer `indices`: native int64, already checked to be below `bound`."""
 
     indices: int
     bound: int
