@@ -13,9 +13,11 @@ from jittensor._calls.job import Job, Request
 from jittensor._calls.run import describe_out, run, run_on_ndarrays
 from jittensor._calls.spec import Spec
 from jittensor._checks import MismatchError, brief
+from jittensor._dask import any_lazy
 from jittensor._functions.layouts import is_array_list
 from jittensor._geometry.form import Form
 from jittensor_kernels.backend import DeviceError
+from jittensor_kernels.forks import loading
 
 
 class Plan:
@@ -56,6 +58,8 @@ class Plan:
                 if result is not None:
                     return result
         arrays = listed(x) if self._many else (x,)
+        if any_lazy(arrays):
+            return self._lazily(arrays, out)
         inputs = [kind_of(array).describe(array) for array in arrays]
         target = None if out is None else describe_out(out)
         forms = tuple([operand.form for operand in inputs]), target and target.form
@@ -65,10 +69,23 @@ class Plan:
             self._cache.add(key or forms, job)
         return run(job, inputs, self._constants, arrays[0], out, target)
 
-    def _job(self, forms: Sequence[Form], out: Form | None) -> Job:
+    def _lazily(self, arrays: Sequence[Any], out: Any) -> Any:
+        with loading:
+            from jittensor._dask.graph import lazy_call
+        if any(x.tag for x in self._matched(list(map(_form_of, arrays)))):
+            raise ValueError(
+                "a Dask array has no layout: plan without one, and name axes by number or source="
+            )
+        table = self._constants[0] if self._constants else None
+        return lazy_call(self._request._replace(table=table), arrays, out)
+
+    def _matched(self, forms: Sequence[Form]) -> list[Form]:
         if len(forms) != len(self._specs):
             raise ValueError(f"this plan takes {len(self._specs)} arrays, not {len(forms)}")
-        inputs = list(map(_matched, forms, self._specs))
+        return list(map(_matched, forms, self._specs))
+
+    def _job(self, forms: Sequence[Form], out: Form | None) -> Job:
+        inputs = self._matched(forms)
         if self._first.is_for(inputs, out):
             return self._first
         return Job(self._request, inputs, out)
@@ -117,7 +134,15 @@ def plan(function: Callable[..., Any], x: Any, /, *args: Any, **kwargs: Any) -> 
 
 def _spec_of(x: Any) -> Spec:
     """An array lends its strides to the first job, but does not insist on them."""
-    return x if isinstance(x, Spec) else Spec._of(kind_of(x).describe(x).form, has_strides=False)
+    return x if isinstance(x, Spec) else Spec._of(_form_of(x), has_strides=False)
+
+
+def _form_of(x: Any) -> Form:
+    if any_lazy([x]):
+        with loading:
+            from jittensor._dask.graph import checked_form
+        return checked_form(x)
+    return kind_of(x).describe(x).form
 
 
 def _matched(form: Form, spec: Spec) -> Form:

@@ -16,8 +16,10 @@ from jittensor._calls.cache import MARSHAL_VERSION, JobCache, plain
 from jittensor._calls.coefficients import Coefficients
 from jittensor._calls.job import Job, Request
 from jittensor._calls.run import describe_out, run, run_on_ndarrays
+from jittensor._dask import any_lazy
 from jittensor._dtypes import as_dtype
 from jittensor._operations.recipe import Operation
+from jittensor_kernels.forks import loading
 
 _cache = JobCache(2048)
 _jobs = _cache.jobs
@@ -111,6 +113,10 @@ def listed(arrays: Any) -> list[Any]:
 def _call_in_full(
     request: Request, arrays: Sequence[Any], out: Any, short_key: tuple[Hashable, ...] | None
 ) -> Any:
+    if any_lazy(arrays):
+        with loading:
+            from jittensor._dask.graph import lazy_call
+        return lazy_call(request._replace(args=_plain(request.args)), arrays, out)
     inputs = [kind_of(x).describe(x) for x in arrays]
     target = None if out is None else describe_out(out)
     forms = tuple([x.form for x in inputs])

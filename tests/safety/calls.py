@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import jittensor as jt
-from tests.engine.moves import random_shape
+from tests.engine import moves
 
 ITEMS = [np.dtype(name) for name in ("u1", "u1", "u2", "u4", "u4", "u8", "V3", "V12", "V16")]
 CONVERSIONS = [
@@ -45,6 +45,16 @@ class Call(NamedTuple):
 
     def __str__(self):
         return f"{self.function.__name__}({self.dtype} {self.shapes}, {self.args}, {self.kwargs})"
+
+
+def random_shape(rng, budget):
+    """Most shapes use most of the budget, since few items never reach a vector kernel."""
+    shape = moves.random_shape(rng, budget)
+    if shape and rng.random() < 0.9:
+        axis = rng.randrange(len(shape))
+        most = budget * shape[axis] // math.prod(shape)
+        shape[axis] = rng.randint(most - most // 4, most)
+    return shape
 
 
 def shuffled(rng, values):

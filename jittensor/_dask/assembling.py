@@ -1,0 +1,164 @@
+"""Operations that put a result together from parts. Most read windows of the chunks as they are."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jittensor import _functions
+from jittensor._checks import Shape
+from jittensor._dask.reordering import reshape
+from jittensor._dask.source import Chunked, Source, Task, coefs_between, lengths, spans_between
+from jittensor._geometry.form import Form, numbered_axis
+from jittensor._operations import basic, gather, join, padding
+from jittensor._operations.recipe import Operation
+from jittensor_kernels.cpu.threads import single_threaded
+
+
+def concat(sources: Sequence[Source], result: Form, dim: Any) -> Chunked:
+    if dim is None:
+        flat = [reshape(x, result._replace(shape=(x.array.size,))) for x in sources if x.array.size]
+        return Chunked(
+            [tuple(length for part in flat for length in part.chunks[0])],
+            [task for part in flat for task in part.tasks],
+            [array for part in flat for array in part.arrays],
+        )
+    axis = result.axis(dim)
+    parts, start = [], 0
+    for x in sources:
+        stop, coefs = start + x.form.shape[axis], x.coefs
+        is_along = coefs and coefs.scaling.dim in (axis, axis - len(result.shape))
+        if coefs and is_along and coefs.scaling.length == result.shape[axis]:
+            x = dataclasses.replace(x, coefs=coefs_between(coefs, start, stop))
+        parts += [(x, [span]) for span in spans_between(x.edges[axis])]
+        start = stop
+    spans = _shared_spans(sources)
+    chunks = list(map(lengths, spans))
+    chunks[axis] = lengths(span for _, (span,) in parts)
+    tasks = _joined(spans[:axis], parts, spans[axis + 1 :], basic.copy, ())
+    return Chunked(chunks, tasks, [x.array for x in sources])
+
+
+def stack(sources: Sequence[Source], result: Form, dim: Any) -> Chunked:
+    axis, spans = result.axis(dim), _shared_spans(sources)
+    chunks = list(map(lengths, spans))
+    chunks.insert(axis, (1,) * len(sources))
+    tasks = _joined(spans[:axis], [(x, []) for x in sources], spans[axis:], join.stack, (axis,))
+    return Chunked(chunks, tasks, [x.array for x in sources])
+
+
+def _shared_spans(sources: Sequence[Source]) -> list[list[range]]:
+    """Cut each axis wherever any input is cut."""
+    per_axis = zip(*[x.edges for x in sources], strict=True)
+    return [spans_between(itertools.chain(*edges)) for edges in per_axis]
+
+
+def _joined(
+    outer: list[list[range]],
+    parts: list[tuple[Source, list[range]]],
+    inner: list[list[range]],
+    operation: Operation,
+    args: tuple[Any, ...],
+) -> list[Task]:
+    return [
+        x.task((*before, *own, *after), operation, args)
+        for before in itertools.product(*outer)
+        for x, own in parts
+        for after in itertools.product(*inner)
+    ]
+
+
+class _Padded(NamedTuple):
+    """Indices of one axis of the input, and how much border they get."""
+
+    span: range
+    before: int = 0
+    after: int = 0
+
+
+def pad(
+    x: Source, result: Form, widths: Any, mode: str, _: Shape, value: NDArray[Any] | None = None
+) -> Chunked:
+    pairs = padding._as_widths(x.form, widths)
+    x = x.rechunked(list(map(_long_ends, x.edges, pairs, itertools.repeat(mode))))
+    parts = list(map(_bordered, x.spans(), pairs, itertools.repeat(mode)))
+    chunks = [tuple(before + len(span) + after for span, before, after in own) for own in parts]
+    places = [spans_between(itertools.accumulate(own, initial=0)) for own in chunks]
+    tasks = []
+    for picked, place in zip(itertools.product(*parts), itertools.product(*places), strict=True):
+        fill = None if value is None else _broadcast_part(value, place)
+        args = [part[1:] for part in picked], mode, () if fill is None else fill.shape
+        tasks.append(x.task([part.span for part in picked], padding.pad, args, fill))
+    return Chunked(chunks, tasks, [x.array])
+
+
+def _long_ends(edges: list[int], pair: tuple[int, int], mode: str) -> list[int]:
+    """Merge the chunks at each end of an axis until they hold all that the border repeats."""
+    before, after = pair
+    first, last = {"reflect": (before + 1, after + 1), "wrap": (after, before)}.get(mode, (0, 0))
+    return [0, *[edge for edge in edges if first <= edge <= edges[-1] - last], edges[-1]]
+
+
+def _bordered(spans: list[range], pair: tuple[int, int], mode: str) -> list[_Padded]:
+    before, after = pair
+    if len(spans) < 2:
+        return [_Padded(spans[0] if spans else range(0), before, after)]
+    if mode == "wrap":
+        end = spans[-1].stop
+        return [_Padded(span) for span in (range(end - before, end), *spans, range(after)) if span]
+    return [_Padded(spans[0], before), *map(_Padded, spans[1:-1]), _Padded(spans[-1], 0, after)]
+
+
+def _broadcast_part(value: NDArray[Any], place: Sequence[range]) -> NDArray[Any]:
+    own = zip(value.shape, place[len(place) - value.ndim :], strict=True)
+    window = [slice(None) if size == 1 else slice(span.start, span.stop) for size, span in own]
+    return value[(*window, ...)]
+
+
+def index_select(
+    x: Source, result: Form, dim: Any, index_shape: Shape, table: NDArray[np.int64]
+) -> Chunked:
+    """Each chunk of the result gathers from just the chunks that its indices lie in."""
+    axis, spans = numbered_axis(dim, x.array.ndim), x.spans()
+    indices = table.reshape(index_shape)
+    batches, index_chunks = [indices], []
+    if index_shape:
+        rows = max(max(lengths(spans[axis])) // math.prod(index_shape[1:]), 1)
+        batches = [indices[start : start + rows] for start in range(0, len(indices), rows)]
+        index_chunks = [tuple(map(len, batches)), *[(extent,) for extent in index_shape[1:]]]
+    routes = [_route(batch, spans[axis]) for batch in batches]
+    tasks = []
+    for before in itertools.product(*spans[:axis]):
+        for picks, order in routes:
+            for after in itertools.product(*spans[axis + 1 :]):
+                parts = [
+                    x.task((*before, span, *after), gather.index_select, (axis, own.shape), own)
+                    for span, own in picks
+                ]
+                tasks.append(parts[0] if order is None else (_in_order, parts, axis, order))
+    chunks = list(map(lengths, spans))
+    chunks[axis : axis + 1] = index_chunks
+    return Chunked(chunks, tasks, [x.array])
+
+
+def _route(
+    indices: NDArray[np.int64], spans: list[range]
+) -> tuple[list[tuple[range, NDArray[np.int64]]], NDArray[np.intp] | None]:
+    """Return the indices within each span, and if there are several, where each one ends up."""
+    owners = np.searchsorted([span.stop for span in spans], indices.ravel(), "right")
+    used, counts = np.unique(owners, return_counts=True)
+    if len(used) == 1:
+        return [(spans[used[0]], np.asarray(indices - spans[used[0]].start))], None
+    by_owner = np.argsort(owners, kind="stable")
+    groups = np.split(indices.ravel()[by_owner], np.cumsum(counts)[:-1])
+    picks = [(spans[n], own - spans[n].start) for n, own in zip(used, groups, strict=True)]
+    return picks, np.argsort(by_owner).reshape(indices.shape)
+
+
+def _in_order(parts: list[Any], axis: int, order: NDArray[np.intp]) -> Any:
+    with single_threaded():
+        return _functions.index_select(_functions.concat(parts, axis), axis, order)
