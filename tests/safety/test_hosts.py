@@ -86,3 +86,7 @@ def test_extra_memory_is_under_two_mebibytes_a_thread():
 
 def test_memory_stays_flat_over_changing_shapes():
     run("changing_shapes", "24000")
+
+
+def test_absurd_sizes_are_refused_under_a_memory_cap_and_the_library_goes_on():
+    run(module="limits")

@@ -1,0 +1,136 @@
+"""Calls of every function on arrays that touch protected pages, so that a stray byte crashes.
+
+    python -m tests.safety.guarded CALLS [FIRST]
+
+A call is seeded by its number, and has its own strides for every array. It makes two cases: each
+array touches a protected page with its lowest byte in one, and with its highest in the other. The
+bytes around and between the items of the result are checked too.
+"""
+
+import collections
+import contextlib
+import faulthandler
+import itertools
+import random
+import re
+import sys
+from unittest import mock
+
+import numpy as np
+
+import jittensor as jt
+from jittensor._calls.call import _jobs
+from jittensor_kernels.cpu.schedule import rules
+from jittensor_kernels.cpu.schedule.job import Traffic
+from tests.engine.moves import fenced, random_strides, reach
+from tests.safety.calls import MAKERS, random_call, random_values
+
+NAMES = list(MAKERS)
+SETTINGS = list(itertools.product(Traffic, [1, 3]))
+SIZES = [200, 3000, 12_000, 12_000, 12_000, 24_000, 24_000, 70_000]
+ARENA_BYTES = 16 << 20
+MARGIN = 128
+FILLER = 0xA5
+
+_arenas = [fenced(ARENA_BYTES, at_end=True) for _ in range(5)]
+
+
+@contextlib.contextmanager
+def as_if_large(traffic, threads):
+    """Give small arrays the kernels, stores and threads of large ones."""
+    before = jt.get_num_threads()
+    jt.set_num_threads(threads)
+    _jobs.clear()
+    try:
+        with mock.patch.multiple(rules, expected_traffic=lambda _: traffic, WAKE_BYTES=512):
+            yield
+    finally:
+        _jobs.clear()
+        jt.set_num_threads(before)
+
+
+def placed(arena, like, strides, at_end, skew=0):
+    """Return an array at one end of an arena, the bytes around it, and its offset in those."""
+    first, nbytes = reach(like.shape, strides, like.itemsize) if like.size else (0, 0)
+    around = arena[-nbytes - MARGIN :] if at_end else arena[: nbytes + MARGIN]
+    first += MARGIN - skew if at_end else skew
+    return np.ndarray(like.shape, like.dtype, around, first, strides), around, first
+
+
+def some_strides(rng, x, may_repeat):
+    if rng.random() < 0.5:
+        return np.empty(x.shape, x.dtype).strides
+    shape = [extent or 1 for extent in x.shape]
+    strides = random_strides(rng, shape, x.itemsize, rng.choice([0, 0.1, 0.3]), may_repeat)
+    fits = reach(shape, strides, x.itemsize)[1] < ARENA_BYTES - MARGIN
+    return strides if fits else some_strides(rng, x, may_repeat)
+
+
+def check(call, rng, directly=False, strides_for=some_strides):
+    """Run a call against both ends, and return its plan unless it is made `directly`."""
+    values = [random_values(rng, call, shape) for shape in call.shapes]
+    strides = [strides_for(rng, x, True) for x in values]
+    ends = [rng.random() < 0.5 for _ in _arenas]
+    # Streaming starts at a line's edge, and so needs destinations that begin after one.
+    skew = rng.choice([0, 0, 0, 0, 0, 1, 4, 16])
+    expected = plan = None
+    for _ in "one end", "the other":
+        ends = [not end for end in ends]
+        inputs = [placed(*each)[0] for each in zip(_arenas, values, strides, ends, strict=False)]
+        for x, content in zip(inputs, values, strict=True):
+            x[...] = content
+        if expected is None:
+            expected = np.array(call.expected(inputs))
+            out_strides = strides_for(rng, expected, False)
+        out, around, first = placed(_arenas[-1], expected, out_strides, ends[-1], skew)
+        around.fill(FILLER)
+        wanted = around.copy()
+        np.ndarray(out.shape, out.dtype, wanted, first, out_strides)[...] = expected
+        if directly:
+            call(inputs, out=out)
+        else:
+            plan = plan or call.plan(inputs, out=out)
+            plan(call.operand(inputs), out)
+        assert (around == wanted).all(), f"{call} with strides {strides} to {out_strides}"
+    return plan
+
+
+def ways(plan):
+    """Return (kernel family, is threaded, streams) for each kernel that a plan runs."""
+    found = set()
+    for stage in plan.explain().split("\nthen\n"):
+        for job in re.finditer(r"^(?:\d+ times: )?(\w+) kernel: .*(?:\n  .*)*", stage, re.M):
+            found.add((job[1], "on 1 thread " not in stage, "streaming stores" in job[0]))
+    return found
+
+
+def run_calls(numbers):
+    """Run calls by number, and count the ways that their plans took."""
+    reached = collections.Counter()
+    for batch, own in itertools.groupby(numbers, lambda number: number // len(NAMES)):
+        with as_if_large(*SETTINGS[batch % len(SETTINGS)]):
+            for number in own:
+                rng = random.Random(number)
+                call = random_call(rng, NAMES[number % len(NAMES)], rng.choice(SIZES))
+                try:
+                    plan = check(call, rng, directly=rng.random() < 0.3)
+                except Exception as error:
+                    error.add_note(f"in call {number}")
+                    raise
+                reached.update(ways(plan) if plan else ())
+    return reached
+
+
+def main(count, first=0):
+    faulthandler.enable()
+    reached, stop = collections.Counter(), first + count
+    for start in range(first, stop, 10_000):
+        end = min(start + 10_000, stop)
+        reached += run_calls(range(start, end))
+        print(f"{2 * (end - first)} cases passed, in calls {first} to {end - 1}", flush=True)
+    for (family, threaded, streams), times in sorted(reached.items()):
+        print(f"{family:10}{'threaded' * threaded:9}{'streaming' * streams:10}{times:8}")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,89 @@
+"""Every function and kernel family, on arrays that touch protected pages."""
+
+import random
+import signal
+import sys
+
+import numpy as np
+import pytest
+
+import jittensor as jt
+
+if sys.platform == "win32":
+    pytest.skip("needs mprotect", allow_module_level=True)
+
+from jittensor_kernels.cpu.host import host
+from jittensor_kernels.cpu.schedule.job import Traffic
+from tests.safety import guarded
+from tests.safety.calls import Call
+from tests.tools.checkout import run_python
+
+
+@pytest.mark.parametrize("name", guarded.NAMES)
+def test_random_calls(name):
+    count = len(guarded.NAMES)
+    guarded.run_calls(range(guarded.NAMES.index(name), 24 * count, count))
+
+
+def permute(shape, dims, dtype):
+    return Call(jt.permute, [shape], (dims,), {}, lambda x: x.transpose(dims), dtype=dtype)
+
+
+def of_family(family, n):
+    """Return a call that the family runs. Its ragged edges vary with `n`."""
+    f4, u1 = np.dtype("f4"), np.dtype("u1")
+    match family:
+        case "rows":
+            return permute((5 + n, 9, 400 + n), (1, 0, 2), f4)
+        case "tiles":
+            return permute((320, 200 + n), (1, 0), f4)
+        case "narrow":
+            return permute((64 * (1500 + n), 3), (1, 0), u1)
+        case "general":
+            return permute((10 + n, 400), (1, 0), np.dtype("V40"))
+        case "staged":
+            call = permute((300 + n, 200), (1, 0), u1)
+            return call._replace(kwargs={"dtype": f4}, convert=lambda x: x.astype(f4))
+        case "unaligned":
+            new = (211, 301 + n)
+            return Call(jt.reshape, [new[::-1]], (new,), {}, lambda x: x.reshape(new), dtype=f4)
+        case "woven":
+            shapes = [(3000 + n, 7), (3000 + n, 9 + n)]
+            return Call(jt.concat, shapes, (1,), {}, lambda *x: np.concatenate(x, 1), True, f4)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("traffic", [Traffic.SHARED, Traffic.STREAMED], ids=["cached", "streamed"])
+@pytest.mark.parametrize(
+    "family", ["rows", "tiles", "narrow", "general", "staged", "unaligned", "woven"]
+)
+def test_each_family(family, traffic, threads):
+    is_scalar = family in ("general", "unaligned")
+    streams = traffic is Traffic.STREAMED and not is_scalar
+    if streams and not host().is_x86:
+        pytest.skip("only x86 has streaming stores")
+
+    def strides_for(rng, x, is_source):
+        # With a dense side, the scalar kernels give way to others.
+        return np.empty([n + is_scalar for n in x.shape], x.dtype).strides
+
+    rng = random.Random(family)
+    with guarded.as_if_large(traffic, threads):
+        for n in range(12):
+            plan = guarded.check(of_family(family, n), rng, strides_for=strides_for)
+            assert guarded.ways(plan) == {(family, threads > 1, streams)}, plan.explain()
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+def test_one_stray_byte_does_crash(at_end):
+    code = f"""
+import numpy as np, resource, jittensor as jt
+from tests.safety.guarded import _arenas, placed
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+x = placed(_arenas[0], np.empty(100, "u1"), (1,), {at_end})[0][::{1 if at_end else -1}]
+print(jt.copy(x).size, flush=True)
+jt.copy(np.lib.stride_tricks.as_strided(x, (101,)))
+"""
+    process = run_python("-c", code)
+    assert process.stdout == "100\n"
+    assert -process.returncode in (signal.SIGSEGV, signal.SIGBUS)
