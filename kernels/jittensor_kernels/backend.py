@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from jittensor_kernels.forks import loading
 from jittensor_kernels.move import Move
 
 Stages = Sequence[Sequence[Move]]
@@ -53,10 +54,11 @@ class Backend(Protocol):
 @functools.lru_cache(maxsize=64)
 def backend_for(device: str) -> Backend:
     """Return the back end of "cpu" or "cuda:N", without touching a driver."""
-    if device == "cpu":
-        from jittensor_kernels.cpu.backend import CpuBackend
+    with loading:
+        if device == "cpu":
+            from jittensor_kernels.cpu.backend import CpuBackend
 
-        return CpuBackend()
-    from jittensor_kernels.cuda.backend import CudaBackend
+            return CpuBackend()
+        from jittensor_kernels.cuda.backend import CudaBackend
 
-    return CudaBackend(int(device.removeprefix("cuda:")))
+        return CudaBackend(int(device.removeprefix("cuda:")))
