@@ -28,7 +28,7 @@ BURST = 8 * LINE
 read_job = job_reader(Rows)
 
 
-def build(host: Host, stream: bool) -> Family:
+def build(host: Host, stream: bool, prefetches: bool) -> Family:
     def rows(
         record: int, src: int, dst: int, indices: int, _: int, __: int, start: int, stop: int
     ) -> None:
@@ -62,9 +62,10 @@ def build(host: Host, stream: bool) -> Family:
                     copy_short(target, source, done)
 
                 while True:
-                    written = number * nbytes + done
-                    fetched = look_ahead(job.lookahead, later, later_indices, fetched, written)
-                    limit = smaller(done + BURST, nbytes)
+                    limit = nbytes
+                    if prefetches:
+                        written, limit = number * nbytes + done, smaller(done + BURST, nbytes)
+                        fetched = look_ahead(job.lookahead, later, later_indices, fetched, written)
                     while done + LINE <= limit:
                         copy_line(target + done, source + done, stream)
                         done += LINE

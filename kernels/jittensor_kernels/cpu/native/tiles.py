@@ -10,7 +10,7 @@ follows another in memory, their shared line is spliced from the two.
 
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.native import emit
-from jittensor_kernels.cpu.native.emit import Builder, Value, instructions
+from jittensor_kernels.cpu.native.emit import Builder, Value, helper, instructions
 from jittensor_kernels.cpu.native.ladder import emit_tile, transposed
 from jittensor_kernels.cpu.native.memory import (
     copy_line,
@@ -38,6 +38,44 @@ from jittensor_kernels.cpu.variants import Tile
 read_job = job_reader(Tiles)
 row_space = stack_space(MAX_ROWS * WORD)
 column_space = stack_space(MAX_COLUMNS * WORD)
+
+
+@helper
+def _continues(dst: int, columns: int, count: int, pitch: int, open_line: int) -> bool:
+    """Whether `count` columns follow one another in memory, from the end of the last one."""
+    breaks = 0
+    for number in range(count):
+        breaks |= (dst + peek(columns, number)) ^ (open_line + number * pitch)
+    return breaks == 0
+
+
+@helper
+def _stitch(
+    dst: int,
+    columns: int,
+    first: int,
+    count: int,
+    pitch: int,
+    open_line: int,
+    seam: int,
+    skew: int,
+    stream: int,
+) -> int:
+    """Write out a seam tile from the stack, column by column, and return the new open line.
+
+    The open line holds the end of the last column, which waits at `seam` for what follows it.
+    """
+    earlier = seam
+    for number in range(first, count):
+        line, ends = dst + peek(columns, number), seam + (number + 1) * LINE
+        if line == open_line:
+            splice_line(line, earlier, ends, skew, stream)
+        else:
+            copy_short(open_line, earlier, skew if open_line else 0)
+            copy_short(line + skew, ends + skew, LINE - skew)
+        open_line, earlier = line + pitch, ends
+    copy_line(seam, earlier, False)
+    return open_line
 
 
 def build(host: Host, tile: Tile, lined: bool, stream: bool) -> Family:
@@ -134,30 +172,27 @@ def build(host: Host, tile: Tile, lined: bool, stream: bool) -> Family:
                     at_seam = skew != 0 and here.coef + row == 0
                     row += tile_rows
 
-                    breaks = 0
-                    if at_seam:
-                        for number in range(tile_columns):
-                            breaks |= (base + peek(table, number)) ^ (open_line + number * pitch)
-                    if aligned and not breaks:
+                    if aligned and (
+                        not at_seam or _continues(base, table, tile_columns, pitch, open_line)
+                    ):
                         carry, cut = (seam, skew) if at_seam else (seam + LINE, 0)
                         write_lines(source, offsets, base, table, carry, cut)
                         open_line += tile_columns * pitch if at_seam else 0
                         continue
+                    into, places = (seam, seam_columns) if at_seam else (base, table)
+                    transpose(source, offsets, into, places)
                     if at_seam:
-                        base, table = seam, seam_columns
-                    transpose(source, offsets, base, table)
-                    if at_seam:
-                        earlier = seam
-                        for number in range(done - column, tile_columns):
-                            line = target + peek(columns, column + number)
-                            ends = seam + (number + 1) * LINE
-                            if line == open_line:
-                                splice_line(line, earlier, ends, skew, stream)
-                            else:
-                                copy_short(open_line, earlier, skew if open_line else 0)
-                                copy_short(line + skew, ends + skew, LINE - skew)
-                            open_line, earlier = line + pitch, ends
-                        copy_line(seam, earlier, False)
+                        open_line = _stitch(
+                            base,
+                            table,
+                            done - column,
+                            tile_columns,
+                            pitch,
+                            open_line,
+                            seam,
+                            skew,
+                            stream,
+                        )
                 done += tile_columns
         if open_line:
             copy_short(open_line, seam, skew)

@@ -27,6 +27,9 @@ def rows_job(move: Move, traffic: Traffic) -> Job:
     *inside, run = boxes.inside
     levels, runs = boxes.levels(), offset_table(inside)
     stream = traffic is Traffic.STREAMED
+    # The processor follows a long run by itself, which is fast enough for the shared cache.
+    if traffic is Traffic.SHARED and run.extent >= ROW_STRETCH_BYTES:
+        traffic = Traffic.NEAR
     job = Job(move)
     record = Rows(
         levels=job.table(levels),
@@ -38,7 +41,8 @@ def rows_job(move: Move, traffic: Traffic) -> Job:
         lookahead=lookahead(job, move._replace(loops=tuple(inside), itemsize=run.extent), traffic),
     )
     words = f"runs of {run.extent} bytes{stores(stream)}"
-    return job.finish(Kernel("rows", (stream,)), box_count(levels), record, words)
+    kernel = Kernel("rows", (stream, traffic is not Traffic.NEAR))
+    return job.finish(kernel, box_count(levels), record, words)
 
 
 def general_job(move: Move) -> Job:

@@ -87,7 +87,7 @@ def _choose(move: Move, traffic: Traffic) -> Job:
     if traffic is Traffic.STREAMED and not _writes_lines(move):
         traffic = Traffic.SHARED
     # In cache, a row of a few lines is over before aligning or prefetching it could pay.
-    if move.itemsize > (GENERAL_ITEM_BYTES if traffic is Traffic.NEAR else LINE - 1):
+    if move.itemsize > (LINE - 1 if traffic is Traffic.STREAMED else GENERAL_ITEM_BYTES):
         return rows_job(move, traffic)
     if move.size < FEW_ITEMS or is_short_fill(move):
         return general_job(move)
@@ -128,7 +128,8 @@ def _bytes_touched(move: Move) -> int:
 def expected_traffic(moves: Sequence[Move]) -> Traffic:
     """Stream only what would not stay in cache anyway, so that the next reader loses nothing."""
     cpu, nbytes = host(), sum(map(_bytes_touched, moves))
-    if nbytes <= cpu.l2_bytes:
+    # A copy of this size is shared among several cores, each with a cache of its own.
+    if nbytes <= 4 * cpu.l2_bytes:
         return Traffic.NEAR
     # A huge shared cache serves many cores, and is no faster to write than memory.
     room = min(cpu.l3_bytes, 32 * cpu.l2_bytes)
