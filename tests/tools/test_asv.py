@@ -5,12 +5,12 @@ import math
 
 import pytest
 
-from benchmarks import suites, vector_view
+from benchmarks import dask_arrays, suites, vector_view
 from tests.tools.checkout import SOURCE_PATH, output_of
 
 BENCHMARKS = [
     f"{module.__name__}.{name}"
-    for module in (suites, vector_view)
+    for module in (suites, vector_view, dask_arrays)
     for name in vars(module)
     if name.startswith("track_")
 ]
@@ -36,7 +36,7 @@ def test_each_benchmark_runs():
     assert list(results) == BENCHMARKS
     for name, rows in results.items():
         ours = [row[0] for row in rows]
-        may_skip = "cuda" in name or "vector_view" in name
+        may_skip = any(word in name for word in ("cuda", "vector_view", "dask"))
         assert all(seconds > 0 for seconds in ours) or (may_skip and all(map(math.isnan, ours))), (
             name
         )
