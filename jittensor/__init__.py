@@ -8,6 +8,7 @@ import importlib as _importlib
 import typing as _typing
 
 from jittensor._version import __version__
+from jittensor_kernels.forks import loading as _loading
 
 __all__ = [
     "DeviceError",
@@ -84,7 +85,8 @@ else:
         if name not in __all__:
             raise AttributeError(f"module 'jittensor' has no attribute {name!r}")
         homes = (module for module, names in _ON_DEMAND.items() if name in names)
-        home = _importlib.import_module(next(homes, "jittensor._functions"))
+        with _loading:
+            home = _importlib.import_module(next(homes, "jittensor._functions"))
         return globals().setdefault(name, getattr(home, name))
 
 

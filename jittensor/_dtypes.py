@@ -7,6 +7,7 @@ import numpy as np
 
 from jittensor._checks import brief
 from jittensor._geometry.view import View
+from jittensor_kernels.forks import loading
 from jittensor_kernels.move import ITEMSIZES, Conversion
 
 DType = np.dtype[Any]
@@ -26,7 +27,8 @@ def _named(name: str | type) -> DType:
     if isinstance(name, str):
         name = name.removeprefix("torch.")
         if name not in np.sctypeDict and name.isidentifier() and len(name) > 3:
-            import ml_dtypes  # noqa: F401 (registers bfloat16 and float8 by name)
+            with loading:
+                import ml_dtypes  # noqa: F401 (registers bfloat16 and float8 by name)
     return _parsed(name)
 
 

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 
 from jittensor._arrays.kind import Kind, NumpyKind
+from jittensor_kernels.forks import loading
 
 _MAX_TYPES = 256
 
@@ -21,7 +22,8 @@ def kind_of(x: object) -> Kind:
     if kind is None:
         if len(_by_type) >= _MAX_TYPES:
             _by_type.clear()
-        kind = _by_type[type(x)] = _find(x)
+        with loading:
+            kind = _by_type[type(x)] = _find(x)
     return kind
 
 

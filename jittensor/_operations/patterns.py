@@ -12,6 +12,7 @@ from jittensor._geometry.form import Form
 from jittensor._geometry.view import View
 from jittensor._operations.join import stackable
 from jittensor._operations.recipe import Piece, Recipe, Stages, coefficients_along
+from jittensor_kernels.forks import loading
 
 
 @functools.lru_cache(maxsize=256)
@@ -61,8 +62,15 @@ def rearrange(
     return Recipe(steps.shape, None, cut, coefficients=coefficients)
 
 
+@functools.cache
+def _einops() -> Any:
+    with loading:
+        import einops.array_api
+    return einops
+
+
 def _record(shape: Shape, pattern: str, lengths: dict[str, Any]) -> _Recorder:
-    import einops.array_api
+    einops = _einops()
 
     known = {
         name: integer(length, f"the length of axis {name}") for name, length in lengths.items()

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib.metadata
-import threading
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -13,8 +12,7 @@ from cuda.bindings import nvjitlink
 
 from jittensor_kernels import cache
 from jittensor_kernels.cuda.launch import MAX_THREADS, Buffers, Launch
-
-_importing = threading.Lock()
+from jittensor_kernels.forks import loading
 
 
 class Kernel(NamedTuple):
@@ -39,7 +37,8 @@ def compiled(launch: Launch, capability: tuple[int, int]) -> Kernel:
     if stored := cache.read(key):
         text, _, cubin = stored.partition(b"\0")
         return Kernel(text.decode(), cubin)
-    ptx = to_ptx(launch, capability)
+    with loading:
+        ptx = to_ptx(launch, capability)
     cubin, _ = assemble(ptx, capability)
     cache.write(key, ptx.encode() + b"\0" + cubin)
     return Kernel(ptx, cubin)
@@ -89,7 +88,7 @@ def _type_of(argument: Any) -> Any:
 def _numba_cuda() -> Any:
     # numba-cuda's own deprecated uses of NumPy are nothing that our caller can act on.
     quiet = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
-    with _importing, quiet, _row_stack_restored():
+    with quiet, _row_stack_restored():
         from numba import cuda
 
         importlib.import_module("numba.cuda.np.arrayobj")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from numpy.typing import NDArray
 
 from jittensor_kernels.backend import DeviceError, Memory
+from jittensor_kernels.forks import loading
 
 if TYPE_CHECKING:
     from jittensor_kernels.cuda.launch import Launch
@@ -71,7 +72,9 @@ def _platform() -> Any:
             "cuda12 or cuda13 extra, or run pip install 'numba-cuda[cu12]' (or [cu13]), "
             "matching the CUDA version that nvidia-smi shows"
         )
-    return importlib.import_module(f"{__package__}.{'simulator' if is_simulated() else 'driver'}")
+    module = "simulator" if is_simulated() else "driver"
+    with loading:
+        return importlib.import_module(f"{__package__}.{module}")
 
 
 @functools.cache

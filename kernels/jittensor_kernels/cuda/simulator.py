@@ -18,6 +18,7 @@ from jittensor_kernels.address import address_of
 from jittensor_kernels.backend import DeviceError
 from jittensor_kernels.cuda.launch import Buffers, Launch
 from jittensor_kernels.cuda.runtime import Launcher
+from jittensor_kernels.forks import loading
 
 _ALIGNMENT = 256
 
@@ -97,7 +98,8 @@ class SimulatedGpu:
         pass
 
     def launcher(self, launch: Launch) -> Launcher:
-        from jittensor_kernels.cuda.device.kernels import kernel_for
+        with loading:
+            from jittensor_kernels.cuda.device.kernels import kernel_for
 
         return functools.partial(_simulate, kernel_for(launch.variant), launch)
 
