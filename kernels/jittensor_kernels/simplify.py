@@ -44,6 +44,12 @@ def absorb_run(move: Move) -> Move:
     return move._replace(loops=move.loops[:-1], itemsize=move.itemsize * inner.extent)
 
 
+def transposes(move: Move) -> bool:
+    """Whether a simplified move reads in another order than it writes."""
+    steps = [abs(loop.src) for loop in move.loops if loop.src]
+    return steps != sorted(steps, reverse=True)
+
+
 def _write_forwards(move: Move) -> Move:
     if all(loop.dst >= 0 for loop in move.loops):
         return move
