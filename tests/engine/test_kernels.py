@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from jittensor_kernels.cpu.backend import CpuProgram
 from jittensor_kernels.cpu.host import host
+from jittensor_kernels.cpu.schedule import narrow, rules
 from jittensor_kernels.cpu.schedule.job import Traffic
 from jittensor_kernels.move import DESTINATION, Conversion, Gather, Loop, Move
 from tests.engine import reference
@@ -149,6 +150,24 @@ def test_a_copy_streams_only_once_it_outgrows_the_caches():
 
     assert not streams(host().l2_bytes)
     assert streams(host().l3_bytes) == host().is_x86
+
+
+def test_the_number_of_narrow_kernels_is_bounded(monkeypatch):
+    monkeypatch.setattr(narrow, "_cells_in_use", set())
+    monkeypatch.setattr(narrow, "MAX_CELLS", 1)
+    programs = [
+        check(transposing([cells, channels], [1, 0], 1), random.Random(0), Traffic.NEAR)
+        for cells, channels in [(7001, 3), (7002, 2), (7003, 3)]
+    ]
+    assert [p.explain().split()[0] for p in programs] == ["narrow", "general", "narrow"]
+
+
+def test_pages_are_touched_only_where_the_move_writes(monkeypatch, thread_count):
+    monkeypatch.setattr(rules, "HUGE_PAGE", 4096)
+    dense = transposing([160, 201], [1, 0], 4, [0])
+    apart = dense._replace(loops=(dense.loops[0]._replace(dst=2048 + 640), dense.loops[1]))
+    stages = [check(move, random.Random(0), Traffic.STREAMED).explain() for move in (dense, apart)]
+    assert ["then" in words for words in stages] == [True, False]
 
 
 def test_an_empty_move_runs_no_kernel():

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from jittensor_kernels.cpu.schedule.boxes import Boxes
 from jittensor_kernels.cpu.window import Window
 from jittensor_kernels.move import DESTINATION, Loop, Move
-from jittensor_kernels.simplify import simplify
+from jittensor_kernels.simplify import simplify, transposes
 
 BOX_BYTES = 128 << 20
 """Of each side. Runs grow with its square root: 23 KiB for a matrix of 4-byte items."""
@@ -23,8 +23,7 @@ def is_huge_transposition(move: Move) -> bool:
     """Whether a move is several boxes large, and reads in another order than it writes."""
     if move.size * move.itemsize <= 2 * BOX_BYTES or move.gather or move.dst_loops is not None:
         return False
-    steps = [abs(loop.src) for loop in simplify(move).loops if loop.src]
-    return steps != sorted(steps, reverse=True)
+    return transposes(simplify(move))
 
 
 def run_in_boxes(move: Move, addresses: Sequence[int], run: Callable[[Move], None]) -> None:

@@ -20,6 +20,11 @@ BOX_BYTES = 64 << 10
 LONG_RUN_BYTES = 4 << 10
 """Of one destination plane. The first and last step of a run go through the cache."""
 
+MAX_CELLS = 512
+"""Each is a kernel that is never freed. A process that has met this many does without more."""
+
+_cells_in_use: set[Cell] = set()
+
 
 class Repetition(NamedTuple):
     move: Move
@@ -67,13 +72,15 @@ def find_repetition(move: Move, host: Host) -> Repetition | None:
             found = _repetition(move, grain, inside, along, outer, host)
             # A loop of a few positions may do better inside the cell of the next one.
             if along.extent * grains > MAX_GRAINS or not outer:
-                return found
+                is_allowed = found.cell in _cells_in_use or len(_cells_in_use) < MAX_CELLS
+                return found if is_allowed else None
         inside.insert(0, along)
     return None
 
 
 def _narrow_job(found: Repetition, traffic: Traffic) -> Job:
     move, cell = found.move, found.cell
+    _cells_in_use.add(cell)
     boxes = Boxes([*found.outer, found.along])
     boxes.fill(BOX_BYTES // (found.grains * cell.grain))
     *inside, run = boxes.inside

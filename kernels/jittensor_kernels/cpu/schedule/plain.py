@@ -54,6 +54,15 @@ def general_job(move: Move) -> Job:
     boxes.cover_destination(max(LINE // item, min(32, 8 * LINE // item)))
     boxes.cover_source(max(LINE // item, 8))
     boxes.fill(min(GENERAL_BOX_ITEMS, ROW_BOX_BYTES // item))
+    return _general_job(move, boxes, item, repeats)
+
+
+def itemwise_job(move: Move) -> Job:
+    """Schedule each item as a unit, for items that are slow enough to share among threads."""
+    return _general_job(move, Boxes(move.loops), move.itemsize, 0)
+
+
+def _general_job(move: Move, boxes: Boxes, item: int, repeats: int) -> Job:
     inside = boxes.inside
     # The box is in cache, so any loop can be the inner one. A short one would be all overhead.
     run = (

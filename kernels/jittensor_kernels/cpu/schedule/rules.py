@@ -14,13 +14,14 @@ from jittensor_kernels.cpu.schedule.plain import (
     GENERAL_ITEM_BYTES,
     general_job,
     is_short_fill,
+    itemwise_job,
     rows_job,
 )
 from jittensor_kernels.cpu.schedule.staged import staged_job, unaligned_job
 from jittensor_kernels.cpu.schedule.tiles import find_transposition
 from jittensor_kernels.cpu.schedule.woven import weave
-from jittensor_kernels.move import Move
-from jittensor_kernels.simplify import absorb_run, simplify
+from jittensor_kernels.move import Loop, Move
+from jittensor_kernels.simplify import absorb_run, simplify, transposes
 
 FEW_ITEMS = 2048
 """A scalar loop copies this many in the time that a call takes, so no other kernel is compiled."""
@@ -35,6 +36,7 @@ LINE_CYCLES = 20
 """Per line, in the general kernel, which waits for each where the others prefetch."""
 
 LONG_RUN_BYTES = 4096
+HUGE_PAGE = 2 << 20
 
 WAKE_BYTES = 128 << 10
 """What the caller could move in the time that it takes to wake a worker."""
@@ -58,7 +60,24 @@ def schedule_stages(stages: Stages, traffic: Traffic | None = None) -> list[list
     if interleaved and traffic is not Traffic.NEAR and (job := weave(every, traffic, _step)):
         whole = job.move._replace(source=ALL_BUFFERS)
         return [[Work(whole, job, sum(map(_bytes_touched, every)))]]
-    return [[_work(move, traffic) for move in moves] for moves in stages if moves]
+    works = [[_work(move, traffic) for move in moves] for moves in stages if moves]
+    if traffic is Traffic.STREAMED and len(every) == 1 and _scatters_over_pages(every[0]):
+        works.insert(0, [_touch_pages(every[0])])
+    return works
+
+
+def _scatters_over_pages(move: Move) -> bool:
+    """Whether a move fills a dense destination of many huge pages, out of order."""
+    nbytes = move.size * move.dst_itemsize
+    return nbytes >= 8 * HUGE_PAGE and _dense_bytes(move) == nbytes and transposes(move)
+
+
+def _touch_pages(move: Move) -> Work:
+    """Write a byte of each huge page first. Threads that met on a new one would each zero it."""
+    nbytes = move.size * move.dst_itemsize
+    pages = Loop(-(-nbytes // HUGE_PAGE), 0, HUGE_PAGE)
+    touch = Move((pages,), 1, move.source, move.src_offset, move.dst_offset)
+    return Work(touch, itemwise_job(touch), nbytes)
 
 
 def _work(move: Move, traffic: Traffic) -> Work:
@@ -111,12 +130,16 @@ def _step(move: Move, traffic: Traffic) -> Job:
 
 def _writes_lines(move: Move) -> bool:
     """Whether the destination is dense for long enough to hold several whole lines."""
-    run = move.itemsize
+    return _dense_bytes(move) >= 16 * LINE
+
+
+def _dense_bytes(move: Move) -> int:
+    run = move.dst_itemsize
     for loop in reversed(move.loops):
         if loop.dst != run:
             break
         run *= loop.extent
-    return run >= 16 * LINE
+    return run
 
 
 def _bytes_touched(move: Move) -> int:
