@@ -54,15 +54,15 @@ def general_job(move: Move) -> Job:
     boxes.cover_destination(max(LINE // item, min(32, 8 * LINE // item)))
     boxes.cover_source(max(LINE // item, 8))
     boxes.fill(min(GENERAL_BOX_ITEMS, ROW_BOX_BYTES // item))
-    return _general_job(move, boxes, item, repeats)
+    return _general_job(move, boxes, item, repeats, f"blocks of {boxes.items} items")
 
 
-def itemwise_job(move: Move) -> Job:
+def itemwise_job(move: Move, words: str) -> Job:
     """Schedule each item as a unit, for items that are slow enough to share among threads."""
-    return _general_job(move, Boxes(move.loops), move.itemsize, 0)
+    return _general_job(move, Boxes(move.loops), move.itemsize, 0, words)
 
 
-def _general_job(move: Move, boxes: Boxes, item: int, repeats: int) -> Job:
+def _general_job(move: Move, boxes: Boxes, item: int, repeats: int, words: str) -> Job:
     inside = boxes.inside
     # The box is in cache, so any loop can be the inner one. A short one would be all overhead.
     run = (
@@ -85,7 +85,7 @@ def _general_job(move: Move, boxes: Boxes, item: int, repeats: int) -> Job:
     )
     width = 1 << item.bit_length() - 1
     kernel = Kernel("general", (width, width == item, move.gather is not None, repeats))
-    return job.finish(kernel, box_count(levels), record, f"blocks of {boxes.items} items")
+    return job.finish(kernel, box_count(levels), record, words)
 
 
 def is_short_fill(move: Move) -> bool:

@@ -77,7 +77,7 @@ def _touch_pages(move: Move) -> Work:
     nbytes = move.size * move.dst_itemsize
     pages = Loop(-(-nbytes // HUGE_PAGE), 0, HUGE_PAGE)
     touch = Move((pages,), 1, move.source, move.src_offset, move.dst_offset)
-    return Work(touch, itemwise_job(touch), nbytes)
+    return Work(touch, itemwise_job(touch, "a byte of each huge page, to fault it in"), nbytes)
 
 
 def _work(move: Move, traffic: Traffic) -> Work:
