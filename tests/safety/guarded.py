@@ -2,9 +2,10 @@
 
     python -m tests.safety.guarded CALLS [FIRST]
 
-A call is seeded by its number, and has its own strides for every array. It makes two cases: each
-array touches a protected page with its lowest byte in one, and with its highest in the other. The
-bytes around and between the items of the result are checked too.
+A call is seeded by its number, and has its own strides for every array. It makes 16 cases, so 62500
+calls make a million: the inputs touch a protected page with their lowest or their highest byte, and
+the result does either or lies off it by one of three distances. The bytes around and between the
+result's items are checked too.
 """
 
 import collections
@@ -29,6 +30,7 @@ NAMES = list(MAKERS)
 SETTINGS = list(itertools.product(Traffic, [1, 3]))
 SIZES = [200, 3000, 12_000, 12_000, 12_000, 24_000, 24_000, 70_000]
 ARENA_BYTES = 16 << 20
+SKEWS = [1, 2, 4, 8, 16, 32, 48, 63]
 MARGIN = 128
 FILLER = 0xA5
 
@@ -62,36 +64,36 @@ def some_strides(rng, x, may_repeat):
         return np.empty(x.shape, x.dtype).strides
     shape = [extent or 1 for extent in x.shape]
     strides = random_strides(rng, shape, x.itemsize, rng.choice([0, 0.1, 0.3]), may_repeat)
-    fits = reach(shape, strides, x.itemsize)[1] < ARENA_BYTES - MARGIN
+    fits = reach(shape, strides, x.itemsize)[1] < ARENA_BYTES // 2
     return strides if fits else some_strides(rng, x, may_repeat)
 
 
 def check(call, rng, directly=False, strides_for=some_strides):
-    """Run a call against both ends, and return its plan unless it is made `directly`."""
+    """Run a call in each of its placements, and return its plan unless it is made `directly`."""
     values = [random_values(rng, call, shape) for shape in call.shapes]
     strides = [strides_for(rng, x, True) for x in values]
-    ends = [rng.random() < 0.5 for _ in _arenas]
+    both_ends = [
+        [placed(*each, at_end)[0] for each in zip(_arenas, values, strides, strict=False)]
+        for at_end in (False, True)
+    ]
+    for x, content in zip(itertools.chain(*both_ends), values * 2, strict=True):
+        x[...] = content
+    expected = call.expected(both_ends[0])
+    out_strides = strides_for(rng, expected, False)
+    plan = None
     # Streaming starts at a line's edge, and so needs destinations that begin after one.
-    skew = rng.choice([0, 0, 0, 0, 0, 1, 4, 16])
-    expected = plan = None
-    for _ in "one end", "the other":
-        ends = [not end for end in ends]
-        inputs = [placed(*each)[0] for each in zip(_arenas, values, strides, ends, strict=False)]
-        for x, content in zip(inputs, values, strict=True):
-            x[...] = content
-        if expected is None:
-            expected = np.array(call.expected(inputs))
-            out_strides = strides_for(rng, expected, False)
-        out, around, first = placed(_arenas[-1], expected, out_strides, ends[-1], skew)
-        around.fill(FILLER)
-        wanted = around.copy()
+    for at_end, skew in itertools.product([False, True], [0, *rng.sample(SKEWS, 3)]):
+        out, around, first = placed(_arenas[-1], expected, out_strides, at_end, skew)
+        wanted = np.full_like(around, FILLER)
         np.ndarray(out.shape, out.dtype, wanted, first, out_strides)[...] = expected
-        if directly:
-            call(inputs, out=out)
-        else:
-            plan = plan or call.plan(inputs, out=out)
-            plan(call.operand(inputs), out)
-        assert (around == wanted).all(), f"{call} with strides {strides} to {out_strides}"
+        for inputs in both_ends:
+            around.fill(FILLER)
+            if directly:
+                call(inputs, out=out)
+            else:
+                plan = plan or call.plan(inputs, out=out)
+                plan(call.operand(inputs), out)
+            assert (around == wanted).all(), f"{call} with strides {strides} to {out_strides}"
     return plan
 
 
@@ -124,10 +126,10 @@ def run_calls(numbers):
 def main(count, first=0):
     faulthandler.enable()
     reached, stop = collections.Counter(), first + count
-    for start in range(first, stop, 10_000):
-        end = min(start + 10_000, stop)
+    for start in range(first, stop, 2500):
+        end = min(start + 2500, stop)
         reached += run_calls(range(start, end))
-        print(f"{2 * (end - first)} cases passed, in calls {first} to {end - 1}", flush=True)
+        print(f"{16 * (end - first)} cases passed, in calls {first} to {end - 1}", flush=True)
     for (family, threaded, streams), times in sorted(reached.items()):
         print(f"{family:10}{'threaded' * threaded:9}{'streaming' * streams:10}{times:8}")
 

@@ -5,6 +5,7 @@ python -m tests.safety.scenarios NAME [ARGUMENT...]
 
 import atexit
 import contextlib
+import functools
 import importlib
 import os
 import random
@@ -14,7 +15,6 @@ import threading
 import time
 import traceback
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +58,9 @@ def in_child(work):
 
 
 def on_thread(work):
+    # This imports `logging`, whose handling of a fork matters most if it comes after ours.
+    from concurrent.futures import ThreadPoolExecutor
+
     return ThreadPoolExecutor(1).submit(work)
 
 
@@ -79,7 +82,8 @@ def sixteen_threads():
                 part = x[:rows, : 1 + number + 16 * turn]
                 assert np.array_equal(jt.flip(part, 0), part[::-1])
 
-    list(ThreadPoolExecutor(16).map(work, range(16)))
+    for running in [on_thread(functools.partial(work, number)) for number in range(16)]:
+        running.result()
 
 
 class Transposed:
