@@ -30,9 +30,9 @@ def devices() -> list[str]:
 
 def as_device(value: Any) -> str:
     """Return "cpu" or "cuda:N" for a name or a `torch.device`, whether or not it is present."""
-    if not isinstance(value, str) and type(value).__module__ != "torch":
+    if not isinstance(value, str) and type(value).__name__ != "device":
         raise TypeError(f"a device is a name such as 'cpu' or 'cuda:0', not {brief(value)}")
-    name = str(value)
+    name = str.__str__(value) if isinstance(value, str) else str(value)  # an enum's value
     if name in (CPU, "cpu:0"):
         return CPU
     if match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", name):

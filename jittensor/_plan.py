@@ -21,7 +21,10 @@ from jittensor_kernels.forks import loading
 
 
 class Plan:
-    """A prepared call, made by `plan`. Any number of threads may run it at once."""
+    """A prepared call, made by `plan`. Any number of threads may run it at once.
+
+    It can be copied, or pickled for another process that runs the same release.
+    """
 
     def __init__(
         self, name: str, request: Request, specs: list[Spec], many: bool, out: Any
@@ -76,8 +79,7 @@ class Plan:
             raise ValueError(
                 "a Dask array has no layout: plan without one, and name axes by number or source="
             )
-        table = self._constants[0] if self._constants else None
-        return lazy_call(self._request._replace(table=table), arrays, out)
+        return lazy_call(self._whole_request(), arrays, out)
 
     def _matched(self, forms: Sequence[Form]) -> list[Form]:
         if len(forms) != len(self._specs):
@@ -89,6 +91,13 @@ class Plan:
         if self._first.is_for(inputs, out):
             return self._first
         return Job(self._request, inputs, out)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A job holds raw addresses, so a copy has to plan afresh.
+        return Plan, (self._name, self._whole_request(), self._specs, self._many, self._out)
+
+    def _whole_request(self) -> Request:
+        return self._request._replace(table=self._constants[0] if self._constants else None)
 
     def __repr__(self) -> str:
         return f"<Plan of {self._name}, giving {self.output._summary()}>"

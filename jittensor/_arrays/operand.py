@@ -5,13 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jittensor._checks import ALIGNMENT, as_shape, as_strides, integer
+from jittensor._checks import ALIGNMENT, as_shape, as_strides, integer, position
 from jittensor._devices import CPU, current_gpu, gpu_of
 from jittensor._dtypes import DType, movable
-from jittensor._geometry.form import Form
+from jittensor._geometry import tags
+from jittensor._geometry.form import Dim, Form
 from jittensor._geometry.view import View, dense_strides
 from jittensor_kernels.address import address_of
 from jittensor_kernels.backend import Memory, backend_for
+
+record = tuple.__new__
+"""Makes a named tuple in half the time of its own constructor."""
 
 
 class Operand(NamedTuple):
@@ -22,6 +26,20 @@ class Operand(NamedTuple):
 
     def with_form(self, form: Form, offset: int = 0) -> "Operand":
         return Operand(self.address and self.address + offset, form, self.owner, self.readonly)
+
+    def select(self, dim: Dim, index: int) -> "Operand":
+        # Loops call this once per item, so it spells out what the other views leave to helpers.
+        address, form, owner, readonly = self
+        shape, strides, dtype, device, tag = form
+        axis = dim if type(dim) is int and 0 <= dim < len(shape) else form.axis(dim)
+        if type(index) is not int or not 0 <= index < shape[axis]:
+            index = position(index, shape[axis], axis)
+        kept_shape, kept_strides = [*shape], [*strides]
+        del kept_shape[axis]
+        offset = index * kept_strides.pop(axis)
+        tag = tag and tags.after_dropping(tag, (axis,))
+        form = record(Form, (tuple(kept_shape), tuple(kept_strides), dtype, device, tag))
+        return record(Operand, (address and address + offset, form, owner, readonly))
 
 
 class Foreign(NamedTuple):
@@ -61,7 +79,7 @@ def allocate(form: Form, pinned: bool = False) -> Operand:
             gpu_of(form.device)
         return Operand(0, form, None)
     memory = backend_for(form.device).allocate(nbytes)
-    return Operand(memory.address, form, memory)
+    return record(Operand, (memory.address, form, memory, False))
 
 
 def aligned_ndarray(form: Form, nbytes: int) -> NDArray[Any]:

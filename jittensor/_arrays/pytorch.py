@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from jittensor._arrays.kind import Kind
-from jittensor._arrays.operand import Operand
+from jittensor._arrays.operand import Operand, record
 from jittensor._checks import Shape, check_size
 from jittensor._devices import CPU, as_device
 from jittensor._dtypes import as_dtype
@@ -49,7 +49,7 @@ class TorchKind(Kind):
         form = _form(shape, strides, x.dtype, device)
         if not address and form.nbytes:
             raise TypeError(f"this tensor of shape {form.shape} has no memory to read or write")
-        return Operand(address, form, x)
+        return record(Operand, (address, form, x, False))
 
     def written(self, x: Any) -> None:
         # Kernels write plain values, which a lazy tensor would show negated or conjugated.
@@ -64,9 +64,9 @@ class TorchKind(Kind):
         return int(torch._C._cuda_getCurrentRawStream(index))
 
     def allocate(self, form: Form, like: Any) -> tuple[Any, int]:
-        dtype, strides, wants_huge_pages = _torch_form(form)
+        dtype, device, strides, wants_huge_pages = _torch_form(form)
         try:
-            result = torch.empty_strided(form.shape, strides, dtype=dtype, device=form.device)
+            result = torch.empty_strided(form.shape, strides, dtype=dtype, device=device)
         except RuntimeError as error:
             raise MemoryError(f"cannot allocate {form.nbytes} bytes on {form.device}") from error
         if wants_huge_pages:
@@ -82,13 +82,13 @@ def _form(shape: Shape, strides: Shape, torch_dtype: Any, device: str) -> Form:
 
 
 @functools.lru_cache(maxsize=256)
-def _torch_form(form: Form) -> tuple[Any, Shape, bool]:
+def _torch_form(form: Form) -> tuple[Any, Any, Shape, bool]:
     dtype = getattr(torch, form.dtype.name, None)
     if not form.dtype.isnative or not isinstance(dtype, torch.dtype):
         raise TypeError(f"PyTorch has no dtype {form.dtype}: choose another, or pass a NumPy out=")
     strides = tuple([step // form.dtype.itemsize for step in form.strides])
     is_large = form.device == CPU and form.nbytes >= _HUGE_PAGES_FROM
-    return dtype, strides, is_large and hasattr(mmap, "MADV_HUGEPAGE")
+    return dtype, torch.device(form.device), strides, is_large and hasattr(mmap, "MADV_HUGEPAGE")
 
 
 def _advise_huge_pages(address: int, nbytes: int) -> None:

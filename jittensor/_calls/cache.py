@@ -4,6 +4,7 @@ Arguments enter a key as their `marshal` bytes, which is quick, takes lists, and
 and True. Only plain values are stored, so anything else misses and is checked in full.
 """
 
+import contextlib
 import operator
 from collections.abc import Hashable, Mapping
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jittensor._calls.job import Job
-from jittensor._checks import brief, is_sequence, per_axis
+from jittensor._checks import MAX_RANK, brief, is_sequence, per_axis
 from jittensor._geometry.layout import Layout
 
 MARSHAL_VERSION = 2
@@ -42,16 +43,22 @@ def plain(value: Any, depth: int = 0) -> Any:
     """Return a copy of an argument that is made of Python's own numbers, strings and containers."""
     if type(value) in _PLAIN:
         return value
+    if isinstance(value, np.integer) and value.dtype.kind != "m":
+        return int(value)
+    if type(value) is np.ndarray and value.dtype.kind in "iu" and value.size <= MAX_RANK:
+        return value.tolist()
     if depth <= _MAX_DEPTH:
         if isinstance(value, Mapping):
             return dict(plain(value.items(), depth))
-        if isinstance(value, str | Layout):
+        if isinstance(value, str):
+            return str.__str__(value)  # An enum's own `str` gives its name.
+        if isinstance(value, Layout):
             return str(value)
         if isinstance(value, np.bool_ | np.floating):
             return value.item()
         if is_sequence(value) and not isinstance(value, bytes | bytearray):
             entries = [plain(entry, depth + 1) for entry in per_axis(value, "an argument")]
             return entries if isinstance(value, list) else tuple(entries)
-        if hasattr(value, "__index__"):
+        with contextlib.suppress(TypeError):
             return operator.index(value)
     raise TypeError(f"{brief(value)} is not an integer, a letter, a layout or a sequence of them")

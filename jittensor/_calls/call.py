@@ -12,12 +12,15 @@ from typing import Any, NamedTuple
 from numpy import ndarray
 
 from jittensor._arrays.kinds import kind_of
+from jittensor._arrays.operand import Operand
 from jittensor._calls.cache import MARSHAL_VERSION, JobCache, plain
 from jittensor._calls.coefficients import Coefficients
 from jittensor._calls.job import Job, Request
 from jittensor._calls.run import describe_out, run, run_on_ndarrays
 from jittensor._dask import any_lazy
-from jittensor._dtypes import as_dtype
+from jittensor._dtypes import DType, as_dtype
+from jittensor._geometry.form import Form
+from jittensor._operations import basic
 from jittensor._operations.recipe import Operation
 from jittensor_kernels.forks import loading
 
@@ -63,10 +66,24 @@ def call(
             result = run_on_ndarrays(job, (x, *constants), out)
             if result is not None:
                 return result
-    request = Request(operation, args, dtype, coefs, table)
     if type(x) is Deferred:
-        return request._replace(args=_plain(args)), out
-    return _call_in_full(request, (x,), out, key)
+        return Request(operation, _plain(args), dtype, coefs, table), out
+    if any_lazy((x,)):
+        return _call_lazily(Request(operation, _plain(args), dtype, coefs, table), (x,), out)
+    operand = kind_of(x).describe(x)
+    request = operation, args, dtype, coefs, table
+    return _call_in_full(request, x, (operand,), (operand.form,), out, key)
+
+
+def call_select(
+    x: Any, dim: Any, index: Any, out: Any, dtype: Any, coefs: Coefficients | None
+) -> Any:
+    """Copy a view where possible. Then every index shares one job, and a loop plans once."""
+    if type(x) is Deferred or any_lazy((x,)) or (coefs and coefs.scaling.dim is not None):
+        return call(basic.select, x, (dim, index), out, dtype, coefs)
+    view = kind_of(x).describe(x).select(dim, index)
+    request = basic.copy, (), None if dtype is None else as_dtype(dtype), coefs, None
+    return _call_in_full(request, x, (view,), (view.form,), out, None)
 
 
 def call_many(
@@ -97,7 +114,10 @@ def call_many(
             result = run_on_ndarrays(job, (*arrays, *job.constants(coefs, None)), out)
             if result is not None:
                 return result
-    return _call_in_full(request, arrays, out, key)
+    if any_lazy(arrays):
+        return _call_lazily(request, arrays, out)
+    inputs = [kind_of(x).describe(x) for x in arrays]
+    return _call_in_full(request, arrays[0], inputs, tuple([x.form for x in inputs]), out, key)
 
 
 def listed(arrays: Any) -> list[Any]:
@@ -110,16 +130,22 @@ def listed(arrays: Any) -> list[Any]:
     return entries
 
 
+def _call_lazily(request: Request, arrays: Sequence[Any], out: Any) -> Any:
+    with loading:
+        from jittensor._dask.graph import lazy_call
+    return lazy_call(request, arrays, out)
+
+
 def _call_in_full(
-    request: Request, arrays: Sequence[Any], out: Any, short_key: tuple[Hashable, ...] | None
+    request: tuple[Operation, tuple[Any, ...], DType | None, Coefficients | None, Any],
+    like: Any,
+    inputs: Sequence[Operand],
+    forms: tuple[Form, ...],
+    out: Any,
+    short_key: tuple[Hashable, ...] | None,
 ) -> Any:
-    if any_lazy(arrays):
-        with loading:
-            from jittensor._dask.graph import lazy_call
-        return lazy_call(request._replace(args=_plain(request.args)), arrays, out)
-    inputs = [kind_of(x).describe(x) for x in arrays]
+    """`request` has the fields of a `Request`, which is too slow to make for every call."""
     target = None if out is None else describe_out(out)
-    forms = tuple([x.form for x in inputs])
     operation, args, dtype, coefs, table = request
     rest = (operation, dtype, coefs and coefs.scaling, forms, target and target.form)
     try:
@@ -128,17 +154,18 @@ def _call_in_full(
     except ValueError:
         spelled, job = b"", None
     if job is None:
-        request = request._replace(args=_plain(args))
-        plain_spelling = dumps(request.args, MARSHAL_VERSION)
+        args = _plain(args)
+        plain_spelling = dumps(args, MARSHAL_VERSION)
         if plain_spelling != spelled:
             short_key = None
             job = _jobs.get((plain_spelling, rest))
         if job is None:
-            job = Job(request, forms, target and target.form)
+            job = Job(Request(operation, args, dtype, coefs), forms, target and target.form)
             _cache.add((plain_spelling, rest), job)
     if short_key and short_key not in _jobs:
         _cache.add(short_key, job)
-    return run(job, inputs, job.constants(coefs, table), arrays[0], out, target)
+    constants = job.constants(coefs, table) if job.has_constants else ()
+    return run(job, inputs, constants, like, out, target)
 
 
 def _plain(args: tuple[Any, ...]) -> tuple[Any, ...]:

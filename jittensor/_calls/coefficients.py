@@ -1,5 +1,6 @@
 """`scale` and `bias`: their values are run-time operands, and only their extent shapes a job."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ from jittensor._checks import brief, integer
 from jittensor._dtypes import is_number
 
 Values = float | NDArray[np.float64]
+
+_KEY_TYPES = {int, float, type(None)}
 
 
 class Scaling(NamedTuple):
@@ -55,6 +58,16 @@ def coefficients(scale: Any, bias: Any, scale_dim: Any) -> Coefficients | None:
 
 def normalization(mean: Any, std: Any, value_range: Any, swap_rb: bool) -> Coefficients:
     """Return `((x - lo) / (hi - lo) - mean) / std` as a scale and bias of the input's channels."""
+    arguments = [tuple(each) if type(each) is list else each for each in (mean, std, value_range)]
+    # Only Python's own numbers make a key: an array may change between calls.
+    is_key = all(
+        {*map(type, each if type(each) is tuple else (each,))} <= _KEY_TYPES for each in arguments
+    )
+    return (_normalization if is_key else _normalization.__wrapped__)(*arguments, swap_rb)
+
+
+@functools.lru_cache(maxsize=32)
+def _normalization(mean: Any, std: Any, value_range: Any, swap_rb: bool) -> Coefficients:
     low, high = (0.0, 255.0) if value_range is None else _as_range(value_range)
     mean, std = _per_channel(mean, "mean"), _per_channel(std, "std")
     length = shared_length(mean, std, "mean and std")

@@ -151,7 +151,10 @@ def _check_out(out: Form, result: Recipe) -> None:
     if out.shape != result.shape:
         raise ValueError(f"out has shape {out.shape}, but the result has {result.shape}")
     if out.tag and result.tag and out.tag != result.tag:
-        raise ValueError(f"out is tagged {out.tag}, but the result is {result.tag}")
+        raise ValueError(
+            f"out is tagged {out.tag}, but the result is {result.tag}: "
+            "give out the same layout= and sizes=, or none"
+        )
     check_no_self_overlap(out)
 
 

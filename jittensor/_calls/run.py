@@ -83,7 +83,8 @@ def _launch(
     addresses = [address]
     for x in inputs:
         addresses.append(x.address)
-    addresses += map(address_of, constants)
+    if constants:
+        addresses += map(address_of, constants)
     job.program.run(addresses, (owner, inputs, constants))
 
 

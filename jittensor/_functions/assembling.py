@@ -144,7 +144,7 @@ def pad(
     """
     coefs = coefficients(scale, bias, scale_dim)
     value_shape = ()
-    if not isinstance(value, _SCALARS):
+    if not isinstance(value, _SCALARS) and value is not None:
         value = host_values(value)
         value_shape = value.shape
     if mode in padding.MODES[1:] and (value_shape or value != 0):

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from jittensor._calls.call import call
+from jittensor._calls.call import call, call_select
 from jittensor._calls.coefficients import coefficients
 from jittensor._checks import MAX_RANK
 from jittensor._geometry.form import Dim
@@ -87,7 +87,7 @@ def select(
     """
     coefs = coefficients(scale, bias, scale_dim)
     if type(x) is ndarray and type(dim) is type(index) is int and scale_dim is None:
-        # As a view, every index shares one job, so a loop over them plans once.
+        # NumPy's own view can take the short way in.
         try:
             before, after = _AROUND[dim]
             view = x[(*before, index, *after)]
@@ -95,7 +95,7 @@ def select(
             pass  # the operation has the better message
         else:
             return call(basic.copy, view, (), out, dtype, coefs)
-    return call(basic.select, x, (dim, index), out, dtype, coefs)
+    return call_select(x, dim, index, out, dtype, coefs)
 
 
 def reshape(

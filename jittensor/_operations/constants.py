@@ -22,6 +22,11 @@ def as_constant(value: Any, dtype: DType) -> NDArray[Any]:
     if not is_number(dtype):
         return np.array(value, dtype, order="C")
     given = np.asarray(value)
+    if dtype.kind == "u" and dtype.itemsize == 8 and given.dtype.kind == "f":
+        # NumPy rounds a list of integers to floats when only some are past int64.
+        entries = np.array(value, object)
+        if all(type(entry) is int and entry >= 0 for entry in entries.flat):
+            given = entries.astype(np.uint64)
     if isinstance(value, int) and given.dtype.hasobject:
         raise ValueError(f"{brief(value)} does not fit in 64 bits: pass a float")
     if not is_number(given.dtype) or (given.dtype.kind == "c" and dtype.kind != "c"):

@@ -49,5 +49,5 @@ def _checked(given: NDArray[Any], extent: int, axis: int) -> NDArray[np.int64]:
     for extreme in int(values.max()), int(values.min()):
         if not -extent <= extreme < extent:
             raise index_error(extreme, extent, axis)
-    table[table < 0] += extent
+    table += (table >> 63) & extent  # A mask would be several times slower.
     return table

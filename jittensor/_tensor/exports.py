@@ -62,6 +62,14 @@ class ExportMethods(CopyMethods):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise TypeError(f"an index is an integer of shape (), not {self.dtype} of {self.shape}")
+        return int(self)
+
     def __eq__(self, other: object) -> NoReturn:
         raise TypeError("==, != and `in` do not compare Tensors: use equals(), or numpy() first")
 

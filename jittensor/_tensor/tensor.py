@@ -61,7 +61,9 @@ class Tensor(ExportMethods):
         operand = _NOTHING if data is None else _held(data)
         form = operand.form
         self._operand = operand.with_form(form.tagged(as_tag(layout, sizes, form.shape, form.tag)))
-        self._capacity = form.nbytes if data is None or isinstance(data, LITERALS) else BORROWED
+        # A record of a structured array is the one scalar that is a view.
+        is_own = data is None or (isinstance(data, LITERALS) and not isinstance(data, np.void))
+        self._capacity = form.nbytes if is_own else BORROWED
         self._name = as_name(name) or (data.name if isinstance(data, Tensor) else "")
 
     def set_external_data(self, shape: int | Sequence[int], dtype: Any, buffer: Any) -> None:

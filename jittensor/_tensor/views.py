@@ -5,16 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 from jittensor._arrays.operand import Operand
-from jittensor._checks import brief, check_size, integer, integers, is_sequence, position
+from jittensor._checks import brief, check_size, integer, integers, is_sequence
 from jittensor._geometry import tags
 from jittensor._geometry.form import Dim, Form, check_broadcast, numbered_axis
 from jittensor._geometry.indexing import indexed
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.view import View
 from jittensor._tensor.base import BORROWED, TensorBase
-
-_record = tuple.__new__
-"""Makes a named tuple in half the time of its own constructor."""
 
 
 class ViewMethods(TensorBase):
@@ -49,19 +46,8 @@ class ViewMethods(TensorBase):
         >>> image.select("C", 0).layout
         Layout('HW')
         """
-        # Loops call this once per item, so it spells out what the other views leave to helpers.
-        address, form, owner, readonly = self._operand
-        shape, strides, dtype, device, tag = form
-        axis = dim if type(dim) is int and 0 <= dim < len(shape) else form.axis(dim)
-        if type(index) is not int or not 0 <= index < shape[axis]:
-            index = position(index, shape[axis], axis)
-        kept_shape, kept_strides = [*shape], [*strides]
-        del kept_shape[axis]
-        offset = index * kept_strides.pop(axis)
-        tag = tag and tags.after_dropping(tag, (axis,))
-        form = _record(Form, (tuple(kept_shape), tuple(kept_strides), dtype, device, tag))
         view = object.__new__(type(self))
-        view._operand = _record(Operand, (address and address + offset, form, owner, readonly))
+        view._operand = self._operand.select(dim, index)
         view._name, view._capacity = self._name, BORROWED
         return view
 

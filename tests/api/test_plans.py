@@ -1,5 +1,7 @@
 """Plans and Specs."""
 
+import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -154,3 +156,23 @@ def test_threads_share_plans_and_the_cache():
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(200)))
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda p: pickle.loads(pickle.dumps(p))])
+@pytest.mark.parametrize(
+    ("function", "args", "options"),
+    [
+        (jt.permute, [(2, 0, 1)], {}),
+        (jt.index_select, [1, [[2, -3]]], {"scale": [1, 2], "scale_dim": 0, "dtype": "float32"}),
+        (jt.pad, [(0, 1)], {"value": [1, 2, 3, 4, 5]}),
+        (jt.to_layout, ["HWC8c"], {"source": "CHW"}),
+    ],
+)
+def test_a_duplicate_of_a_plan_outlives_the_original(duplicate, function, args, options):
+    x = arange(2, 3, 4)
+    original = jt.plan(function, x, *args, **options)
+    expected = original(x)
+    twin = duplicate(original)
+    assert twin._first is not original._first
+    del original
+    same(twin(x), expected)
