@@ -1,7 +1,9 @@
 """What the compiler makes of each kernel. It needs numba-cuda, and no GPU or driver."""
 
 import functools
+import gc
 import re
+import weakref
 
 import numpy as np
 import pytest
@@ -83,6 +85,19 @@ def test_accesses_are_as_wide_as_planned_and_loads_come_first(name):
 
 
 @EVERY_VARIANT
+def test_one_barrier_parts_the_writes_to_shared_memory_from_the_reads(name):
+    steps = re.findall(r"st\.shared|bar(?:rier)?\.sync|ld\.shared", ptx_of(name))
+    order = "".join(step[0] for step in steps)
+    assert re.fullmatch("s+bl+" if isinstance(LAUNCHES[name].variant, Staged) else "", order)
+
+
+@EVERY_VARIANT
+def test_the_machine_code_has_the_name_that_the_launcher_asks_for(name):
+    kernel = compiler.compiled(LAUNCHES[name], H100)
+    assert f"\0{kernel.name}\0".encode() in kernel.cubin
+
+
+@EVERY_VARIANT
 def test_the_kernel_takes_the_arguments_that_the_launcher_packs(name):
     count = len(Buffers._fields) + len(compiler.flatten(LAUNCHES[name].arguments))
     assert ptx_of(name).count(".param .u64") == ptx_of(name).count(".param .") == count
@@ -105,3 +120,18 @@ def test_a_cached_kernel_is_not_compiled_again_unless_it_is_damaged(tmp_path, mo
     (entry,) = tmp_path.iterdir()
     entry.write_bytes(entry.read_bytes()[:-9])
     assert (compiler.compiled(launch, H100), compiles) == (kernel, [1])
+
+
+def test_a_compile_does_not_keep_its_caller_s_arrays_alive(tmp_path, monkeypatch):
+    monkeypatch.setenv("JITTENSOR_CACHE_DIR", str(tmp_path))
+
+    def caller(array):
+        compiler.compiled(LAUNCHES["one item"], H100)
+        return weakref.ref(array)
+
+    gc.disable()
+    try:
+        alive = caller(np.empty(1))
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import importlib.metadata
 import warnings
 from collections.abc import Iterator
@@ -39,6 +40,8 @@ def compiled(launch: Launch, capability: tuple[int, int]) -> Kernel:
         return Kernel(text.decode(), cubin)
     with loading:
         ptx = to_ptx(launch, capability)
+    # Numba leaves cycles of caught exceptions, whose frames would keep our callers' arrays alive.
+    gc.collect()
     cubin, _ = assemble(ptx, capability)
     cache.write(key, ptx.encode() + b"\0" + cubin)
     return Kernel(ptx, cubin)

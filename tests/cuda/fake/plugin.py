@@ -1,6 +1,7 @@
 """Loads the fake driver under the name of the real one, before anything asks for CUDA."""
 
 import ctypes
+import gc
 import subprocess
 import tempfile
 from pathlib import Path
@@ -42,7 +43,9 @@ DRIVER = install()
 def fake_driver():
     """The fake driver. A test fails if it breaks one of CUDA's rules, or leaves a context set."""
     DRIVER.launches.clear()
+    gc.disable()  # Memory is then freed at the same points in every run.
     yield DRIVER
+    gc.enable()
     DRIVER.drain()
     DRIVER.only_outer_blocks = False
     faults, DRIVER.faults = DRIVER.faults, []
