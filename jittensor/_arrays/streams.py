@@ -23,4 +23,8 @@ def stream_of(operand: Operand) -> int:
 def make_ready(operand: Operand, stream: int = LEGACY_STREAM) -> None:
     """Make `stream` wait for the work that is queued on an array."""
     if operand.form.device != CPU and (home := stream_of(operand)) != stream:
-        gpu_of(operand.form.device).order(home, stream)
+        device = gpu_of(operand.form.device)
+        device.order(home, stream)
+        if stream != LEGACY_STREAM:
+            # A consumer lets go of an array once its work is queued, not once that has ended.
+            device.lend(operand.owner)

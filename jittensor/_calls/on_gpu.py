@@ -38,11 +38,12 @@ def launch_on_gpu(
     # Our memory, PyTorch's and CuPy's is reused only in the order of its home stream. Holding it
     # too would keep every result of a loop alive while the host runs ahead.
     held: list[object] = [each for each in owners if type(each) is Foreign]
-    for constant in constants:
-        memory = _uploaded(constant, index, stream)
-        addresses.append(memory.address)
+    if constants:
+        # Another thread may push these out of their cache before the launch.
+        uploads = [_uploaded(constant, index, stream) for constant in constants]
+        addresses += [memory.address for memory in uploads]
         if stream != LEGACY_STREAM:
-            held.append(memory)
+            held += uploads
 
     others = set(homes) - {stream}
     for home in others:

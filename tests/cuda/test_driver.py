@@ -77,6 +77,18 @@ def test_a_driver_with_no_gpu(fake_driver, monkeypatch):
         runtime.device_count.__wrapped__()
 
 
+def test_missing_compiler_libraries_are_named(monkeypatch):
+    from cuda.pathfinder import DynamicLibNotFoundError
+
+    def compiled(*_):
+        raise DynamicLibNotFoundError("libnvJitLink.so")
+
+    monkeypatch.setattr("jittensor_kernels.cuda.compiler.compiled", compiled)
+    monkeypatch.setattr(runtime.gpu(0), "_functions", {})
+    with pytest.raises(DeviceError, match=r"compiler libraries.*numba-cuda\[cu12\]"):
+        check(TRANSPOSE)
+
+
 def test_tables_and_owners_outlive_their_program_on_a_side_stream(fake_driver):
     stream, owner = fake_driver.new_stream(), Owner()
     memories, addresses, expected = uploaded(TRANSPOSE)

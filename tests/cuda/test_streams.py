@@ -123,6 +123,17 @@ def test_a_dlpack_consumer_s_stream_waits(library):
         same(library.get(library.from_dlpack(transposed)), VALUES.T)
 
 
+def test_memory_is_not_reused_while_a_dlpack_consumer_s_stream_has_work_queued(library):
+    out, source = blank_and_source(library)
+    lent = jt.copy(jt.Tensor(source))
+    jt.zeros(VALUES.shape, VALUES.dtype, device="cuda")  # compiles the fill
+    with library.side_stream():
+        fill_slowly(library, out, library.from_dlpack(lent))
+        del lent
+        jt.zeros(VALUES.shape, VALUES.dtype, device="cuda").numpy()
+        same(library.get(out), VALUES)
+
+
 def test_a_dlpack_producer_is_asked_to_make_us_wait(library):
     x, source = blank_and_source(library)
     producer = Packed(jt.Tensor(x))
@@ -138,6 +149,8 @@ def test_the_stream_of_an_array_interface_is_followed_and_its_owner_held(library
     with library.side_stream():
         assert jt.Tensor(x).__cuda_array_interface__["stream"] == library.stream()
         producer = Interfaced(x, library.stream())
+        for _ in range(4):  # Here the test fails if the stream ends early, so it gets a margin.
+            library.stall()
         fill_slowly(library, x, source)
         result = jt.permute(producer, (1, 0))
         alive = weakref.ref(producer)

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cuda.bindings import driver as cu
+from cuda.pathfinder import DynamicLibNotFoundError
 from numpy.typing import NDArray
 
 from jittensor_kernels.address import address_of
@@ -25,7 +26,6 @@ from jittensor_kernels.cuda.launch import Buffers, Launch, Variant
 from jittensor_kernels.cuda.runtime import LEGACY_STREAM, Launcher
 
 _OUT_OF_MEMORY = cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY
-_NOT_READY = cu.CUresult.CUDA_ERROR_NOT_READY
 _ARGUMENT_BYTES = 4096
 _pack_buffers = struct.Struct(f"{len(Buffers._fields)}q").pack
 
@@ -105,6 +105,7 @@ class DriverGpu:
         self._functions: dict[Variant, Any] = {}
         self._held: collections.deque[tuple[Any, object]] = collections.deque()
         self._captured: list[object] = []
+        self._lent: set[int] = set()
         self._spare_events: list[Any] = []
         self._arguments = ctypes.create_string_buffer(_ARGUMENT_BYTES)
         start = ctypes.addressof(self._arguments)
@@ -160,6 +161,10 @@ class DriverGpu:
         self._held.append((self._record(stream), owners))
         self._release(keep=_MAX_HELD)
 
+    def lend(self, memory: object) -> None:
+        if isinstance(memory, _Allocation):
+            self._lent.add(memory.address)
+
     def launcher(self, launch: Launch) -> Launcher:
         function = self._function(launch)
         fields = compiler.flatten(launch.arguments)
@@ -186,7 +191,13 @@ class DriverGpu:
 
     def _function(self, launch: Launch) -> Any:
         if launch.variant not in self._functions:
-            kernel = compiler.compiled(launch, self._capability)
+            try:
+                kernel = compiler.compiled(launch, self._capability)
+            except DynamicLibNotFoundError as error:
+                raise DeviceError(
+                    "CUDA needs NVIDIA's compiler libraries, which were not all found: run "
+                    "pip install 'numba-cuda[cu12]' (or [cu13]), as nvidia-smi's version says"
+                ) from error
             module = self.call(cu.cuModuleLoadData, kernel.cubin)
             function = self.call(cu.cuModuleGetFunction, module, kernel.name.encode())
             self._functions[launch.variant] = function
@@ -217,6 +228,10 @@ class DriverGpu:
         )
 
     def _free_from_pool(self, address: int) -> None:
+        if address in self._lent:
+            # The borrower's stream may be destroyed by now, so it cannot be waited for by name.
+            self._lent.remove(address)
+            self._free(cu.cuCtxSynchronize)
         self._free(cu.cuMemFreeAsync, address, LEGACY_STREAM)
 
     def _free(self, *call: Any) -> None:
@@ -243,7 +258,7 @@ class DriverGpu:
                 event = self._held[0][0]
                 if len(self._held) > keep:
                     self.call(cu.cuEventSynchronize, event)
-                elif cu.cuEventQuery(event)[0] == _NOT_READY:
+                elif cu.cuEventQuery(event)[0] != cu.CUresult.CUDA_SUCCESS:
                     break
                 self._held.popleft()
                 self._spare_events.append(event)

@@ -55,6 +55,9 @@ class Gpu(Protocol):
     def hold(self, owners: object, stream: int) -> None:
         """Keep `owners` alive until the work now queued on `stream` has ended."""
 
+    def lend(self, memory: object) -> None:
+        """If `memory` is from the pool, have its release wait for the work on every stream."""
+
     def launcher(self, launch: "Launch") -> Launcher:
         """Compile and load a kernel, and bind its geometry."""
 

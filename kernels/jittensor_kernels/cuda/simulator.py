@@ -97,8 +97,12 @@ class SimulatedGpu:
     def hold(self, owners: object, stream: int) -> None:
         pass
 
+    def lend(self, memory: object) -> None:
+        pass
+
     def launcher(self, launch: Launch) -> Launcher:
-        with loading:
+        # numba-cuda's own deprecated uses of NumPy are nothing that our caller can act on.
+        with loading, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             from jittensor_kernels.cuda.device.kernels import kernel_for
 
         return functools.partial(_simulate, kernel_for(launch.variant), launch)

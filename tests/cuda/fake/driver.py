@@ -140,6 +140,9 @@ class Driver:
             return INVALID_CONTEXT
         return put(device, self.device, ctypes.c_int)
 
+    def cuCtxSynchronize(self):
+        self.drain()
+
     def cuPointerGetAttribute(self, value, attribute, address):
         assert narrow(attribute) == 9
         if (device := self.memory.device_of(address)) is None:

@@ -47,14 +47,17 @@ class Library:
         """The fake's streams never run ahead."""
 
     def assign(self, x, source):
-        self.driver.peek(self._current).put(lambda: np.copyto(self._bytes(x), self._bytes(source)))
+        """As on a GPU, queued work keeps no array alive."""
+        view, nbytes = self.driver.memory.view, x.tensor.nbytes
+        dst, src = x.tensor.data_ptr, source.tensor.data_ptr
+        self.driver.peek(self._current).put(lambda: np.copyto(view(dst, nbytes), view(src, nbytes)))
 
     def from_dlpack(self, tensor):
         capsule = tensor.__dlpack__(stream=self._current or runtime.LEGACY_STREAM)
         described, _ = dlpack._opened(capsule)
         assert (described.data, described.device_type) == (tensor.data_ptr, 2)
-        self._memory.append(capsule)
-        return self.wrap(tensor)
+        alias = jt.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
+        return self.wrap(alias)
 
     def _bytes(self, x):
         return self.driver.memory.view(x.tensor.data_ptr, x.tensor.nbytes)
@@ -91,7 +94,7 @@ class TorchTensor:
         self.tensor, self.shape, self.dtype = tensor, tensor.shape, dtype
         self.is_neg = self.is_conj = lambda: False
         self.get_device = lambda: 0
-        self.detach = lambda: self
+        self.detach = lambda: TorchTensor(tensor, dtype)
         self.data_ptr = lambda: tensor.data_ptr
         self.stride = lambda: tuple(step // tensor.dtype.itemsize for step in tensor.strides)
 
@@ -103,7 +106,7 @@ class Torch(Library):
         from jittensor._arrays.pytorch import TorchKind
 
         def empty_strided(shape, strides, dtype, device):
-            assert device == "cuda:0"
+            assert str(device) == "cuda:0"
             return self.allocate(shape, dtype)
 
         kinds.register(TorchTensor, TorchKind())
