@@ -8,6 +8,7 @@ import jittensor as jt
 from jittensor._cli import suites
 from jittensor._cli.bench import PEERS, installed_peers
 from jittensor._cli.measure import OURS, checked_seconds
+from jittensor_kernels.cuda.runtime import is_simulated
 
 SCALE = float(os.environ.get("JITTENSOR_ASV_SCALE", "1"))
 SECONDS = 0.25 * min(SCALE, 1)
@@ -26,6 +27,8 @@ def _benchmark(
         try:
             return checked_seconds(cases[case](), contender, SECONDS) or SKIPPED
         except jt.DeviceError:
+            if contender == OURS and len(jt.devices()) > 1 and not is_simulated():
+                raise  # There is a GPU, so this is a failure and no skip.
             return SKIPPED
 
     name = f"track_{suite}" if device == "cpu" else f"track_{device}_{suite}"

@@ -1,5 +1,6 @@
 """The `device` fixture, and seeds for Hypothesis."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,9 @@ from hypothesis import HealthCheck, settings
 
 import jittensor as jt
 from tests.cuda.moves import tier
+
+# JAX would take most of the GPU in each test process.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 # A first use compiles a kernel, so nothing may be timed.
 settings.register_profile(
