@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import jittensor as jt
@@ -55,7 +56,7 @@ def entry(name):
     yield f"### {name}\n\n`jt.{name}{signature(thing)}`\n\n{prose(thing)}"
     if inspect.isclass(thing) and thing is not jt.DeviceError:
         for member, value in inspect.getmembers(thing):
-            if not member.startswith("_"):
+            if not member.startswith("_") and not hasattr(Sequence, member):
                 yield f"**`{name}.{member}{signature(value)}`** {prose(value)}"
 
 
