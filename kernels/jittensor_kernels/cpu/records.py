@@ -14,6 +14,9 @@ ALL_BUFFERS = -1
 SCRATCH_BYTES = 1 << 20
 """The working memory of one thread."""
 
+MAX_LOOKAHEADS = 4
+"""How many strands of a woven job are prefetched."""
+
 MAX_COLUMNS = 1024
 MAX_ROWS = 512
 """A unit of the tiles kernel is at most this large, so that its tables fit on the stack."""
@@ -139,8 +142,11 @@ class Woven(NamedTuple):
     strands: int
     strand_count: int
     depth: int
-    write: int
-    """The job that copies a finished box to the destination."""
+    box_bytes: int
+    lookaheads: int
+    """The address of a `Lookahead` for each of the first strands."""
+    lookahead_count: int
+    stream: int
 
 
 class Strand(NamedTuple):

@@ -1,6 +1,7 @@
 """Compiles one kernel variant with `njit` into object code that needs nothing of Numba's."""
 
 import contextlib
+import gc
 import importlib
 from collections.abc import Iterator
 from typing import Any
@@ -29,7 +30,7 @@ def compile_kernel(kernel: Kernel, host: Host) -> tuple[str, bytes]:
 
 
 def compile_result(kernel: Kernel, host: Host) -> Any:
-    with global_compiler_lock, _jit_enabled():
+    with global_compiler_lock, _jit_enabled(), _collector_paused():
         module = importlib.import_module(f"{__package__}.{kernel.module}")
         function = module.build(host, *kernel.variant)
         arguments = (numba.int64,) * function.__code__.co_argcount
@@ -45,3 +46,15 @@ def _jit_enabled() -> Iterator[None]:
         yield
     finally:
         numba.config.DISABLE_JIT = before
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes so many objects that collecting them as it goes takes a tenth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -13,8 +13,11 @@ from jittensor_kernels.move import Loop, Move
 PIECE_BYTES = 8 * LINE
 
 
-def lookahead(job: Job, box: Move, traffic: Traffic) -> int:
-    """Add to `job` the `Lookahead` of one box, and return its address."""
+def lookahead(job: Job, box: Move, traffic: Traffic, written: int = 0) -> int:
+    """Add to `job` the `Lookahead` of one box, and return its address.
+
+    The prefetches are spread over `written` bytes of output, by default the box's own.
+    """
     if traffic is Traffic.NEAR:
         return job.table(Lookahead(0, 0, 0, 0, 0))
     low, span, moving = source_runs(box.loops, box.itemsize, LINE)
@@ -23,6 +26,6 @@ def lookahead(job: Job, box: Move, traffic: Traffic) -> int:
     piece_bytes = -(-span // count)
     pieces = offset_table([*gathered, *moving, Loop(count, piece_bytes, 0)])
     pieces[:, 0] += low
-    pace = box.size * box.dst_itemsize // (len(pieces) + 1)
+    pace = (written or box.size * box.dst_itemsize) // (len(pieces) + 1)
     gather_stride = box.gather.src if box.gather else 0
     return job.table(Lookahead(job.table(pieces), len(pieces), piece_bytes, pace, gather_stride))

@@ -17,7 +17,9 @@ STRIP_BYTES = 128
 STRIP_ROWS = 32
 """A strip has at least these. Memory takes streamed lines faster in pairs than singly."""
 LONG_COLUMN_TILES = 8
-BAND_BYTES = 512
+"""In cache, a shorter column costs more to align at its seam than aligning saves."""
+BAND_BYTES = 1024
+"""Of each row, at least. Far-apart rows each cost a page walk and a new stream of reads."""
 UNIT_BYTES = 16 << 10
 """The next unit is prefetched while this one is moved, so both should fit the nearest cache."""
 
@@ -89,7 +91,6 @@ def _tiles_job(found: Transposition, traffic: Traffic) -> Job:
     ]
     backwards = [loop for loop in across if loop.src < 0]
     stream = traffic is Traffic.STREAMED and found.whole_lines
-    # In cache, aligning a short column costs more at its seam than it saves.
     lined = stream or (found.whole_lines and rows >= LONG_COLUMN_TILES * tile.rows)
     job = Job(move)
     record = Tiles(

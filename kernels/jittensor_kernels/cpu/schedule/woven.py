@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jittensor_kernels.cpu.loader import Kernel
-from jittensor_kernels.cpu.records import SCRATCH_BYTES, Strand, Woven
+from jittensor_kernels.cpu.records import MAX_LOOKAHEADS, SCRATCH_BYTES, Strand, Woven
 from jittensor_kernels.cpu.schedule.boxes import box_count, even_block, level
-from jittensor_kernels.cpu.schedule.job import Job, Traffic, operands, pair_bytes
+from jittensor_kernels.cpu.schedule.job import Job, Traffic, operands, pair_bytes, stores
+from jittensor_kernels.cpu.schedule.lookahead import lookahead
 from jittensor_kernels.move import DESTINATION, Loop, Move
 
-BOX_BYTES = 32 << 10
+BOX_BYTES = 24 << 10
 MAX_SLAB_BYTES = SCRATCH_BYTES // 4
 
 
@@ -38,7 +39,8 @@ def weave(
 
     block = even_block(shared[-1][0].extent, max(1, BOX_BYTES // slab))
     job = Job(Move(tuple(loops[0] for loops in shared), slab, dst_offset=start))
-    strands = []
+    stream = traffic is Traffic.STREAMED
+    strands, lookaheads = [], []
     for number, move in enumerate(moves):
         *outer, cut = (loops[number] for loops in shared)
         pair = pair_bytes(move)
@@ -52,9 +54,19 @@ def weave(
         child = schedule(boxed, Traffic.NEAR)
         address = job.child(f"part {number + 1}", child)
         strands.append(Strand(address, job.table(levels), *operands(boxed)))
-    write = job.child("written", schedule(Move((), block * slab), traffic))
-    record = Woven(job.table(strands), len(strands), len(levels), write)
-    words = f"{len(moves)} moves fill boxes of {block * slab} bytes"
+        if stream and number < MAX_LOOKAHEADS:
+            reading = Traffic.NEAR if rereads else traffic
+            lookaheads.append(lookahead(job, boxed, reading, block * slab))
+    record = Woven(
+        strands=job.table(strands),
+        strand_count=len(strands),
+        depth=len(levels),
+        box_bytes=block * slab,
+        lookaheads=job.table(lookaheads),
+        lookahead_count=len(lookaheads),
+        stream=stream,
+    )
+    words = f"{len(moves)} moves fill boxes of {block * slab} bytes{stores(stream)}"
     return job.finish(Kernel("woven"), box_count(levels), record, words)
 
 
