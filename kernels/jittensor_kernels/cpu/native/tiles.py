@@ -125,7 +125,7 @@ def build(host: Host, tile: Tile, lined: bool, stream: bool) -> Family:
         seam, seam_columns = seam_space(), seam_column_space()
         for number in range(tile_columns):
             poke(seam_columns, number, (number + 1) * LINE)
-        listed_band = -1
+        listed_band = listed_strip = next_listed_strip = -1
         open_line, pitch = 0, job.rows * item
 
         # The levels give a unit's first row as `coef` and its first column as `indices`. Each
@@ -134,9 +134,11 @@ def build(host: Host, tile: Tile, lined: bool, stream: bool) -> Family:
         for unit in range(start - 1, stop):
             here = next_unit
             rows, next_rows = next_rows, rows
+            listed_strip, next_listed_strip = next_listed_strip, listed_strip
             next_unit = locate(job.levels, job.depth, unit + 1)
             next_count = smaller(job.strip_rows, job.rows - next_unit.coef)
-            if unit <= start or job.strip_rows < job.rows:
+            if next_unit.coef != next_listed_strip:
+                next_listed_strip = next_unit.coef
                 first = next_unit.coef + job.rows - turn
                 list_offsets(next_rows, job.row_loops, job.row_depth, first, next_count, 0)
             if unit < start:

@@ -22,6 +22,8 @@ BAND_BYTES = 1024
 """Of each row, at least. Far-apart rows each cost a page walk and a new stream of reads."""
 UNIT_BYTES = 16 << 10
 """The next unit is prefetched while this one is moved, so both should fit the nearest cache."""
+SWEEP = (8 << 10, 256)
+"""The bytes of a unit and of a band, where units follow the rows."""
 
 
 class Transposition(NamedTuple):
@@ -78,19 +80,22 @@ def find_transposition(move: Move, host: Host) -> Transposition | None:
 def _tiles_job(found: Transposition, traffic: Traffic) -> Job:
     move, down, across, outer, tile = found
     item, rows, columns = move.itemsize, _extent(down), _extent(across)
-    area = UNIT_BYTES // tile.slot
+    stream = traffic is Traffic.STREAMED and found.whole_lines
+    # Streamed columns need no locality, so small units can follow a strip's rows to their end. Each
+    # unit then lists its columns anew, which is too slow if their loops are short.
+    follows_rows = stream and across[0].extent >= tile.columns
+    unit_bytes, band_bytes = SWEEP if follows_rows else (UNIT_BYTES, BAND_BYTES)
+    area = unit_bytes // tile.slot
     strip = max(STRIP_BYTES // tile.slot, STRIP_ROWS, area // columns)
     strip = _block(rows, min(strip, MAX_ROWS // 2), tile.rows)
-    band = max(BAND_BYTES // tile.slot, area // strip)
+    band = max(band_bytes // tile.slot, area // strip)
     band = _block(columns, min(band, MAX_COLUMNS // 2), tile.columns)
     # A unit's first row and column come back in the places of the coefficient and index offsets.
-    levels = [
-        Level(-(-rows // strip), strip, rows - tile.rows, 0, item, 1, 0),
-        Level(-(-columns // band), band, columns - tile.columns, item, 0, 0, 1),
-        *(level(loop) for loop in sorted(outer, key=lambda loop: abs(loop.src))),
-    ]
+    strips = Level(-(-rows // strip), strip, rows - tile.rows, 0, item, 1, 0)
+    bands = Level(-(-columns // band), band, columns - tile.columns, item, 0, 0, 1)
+    levels = [bands, strips] if follows_rows else [strips, bands]
+    levels += [level(loop) for loop in sorted(outer, key=lambda loop: abs(loop.src))]
     backwards = [loop for loop in across if loop.src < 0]
-    stream = traffic is Traffic.STREAMED and found.whole_lines
     lined = stream or (found.whole_lines and rows >= LONG_COLUMN_TILES * tile.rows)
     job = Job(move)
     record = Tiles(
