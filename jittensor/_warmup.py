@@ -33,6 +33,7 @@ def _move_matrix(rows: int, dtype: str) -> None:
     matrix = np.zeros((rows, WIDTH), dtype)
     copy(matrix)
     permute(matrix, (1, 0))
+    permute(matrix[64:], (1, 0))  # Rows of the result that are not a power of two apart.
     permute(matrix[1:], (1, 0))  # Rows of the result that are not whole cache lines.
     permute(matrix[:3, :4], (1, 0))
     index_select(matrix, 0, np.arange(rows))
@@ -44,6 +45,7 @@ def _move_matrix(rows: int, dtype: str) -> None:
 def _move_image(rows: int, dtype: str) -> None:
     image = np.zeros((rows, WIDTH, 3), dtype)
     permute(permute(image, (2, 0, 1)), (1, 2, 0))
+    permute(image.reshape(-1, 3)[64:], (1, 0))
     select(image, -1, 0)
     flip(image, -1)
     if dtype == "uint8":

@@ -1,4 +1,4 @@
-"""The `device` fixture, and seeds for Hypothesis."""
+"""Shared fixtures, and seeds for Hypothesis."""
 
 import os
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import jittensor as jt
+from jittensor_kernels.cpu.schedule import rules
 from tests.cuda.moves import tier
 
 # JAX would take most of the GPU in each test process.
@@ -70,3 +71,12 @@ if tier():
 @pytest.fixture(scope="session", params=DEVICES)
 def device(request):
     return DEVICES[request.param]
+
+
+@pytest.fixture
+def always_buffered(monkeypatch):
+    """Run every streamed transposition by the buffered kernel, whatever the processor."""
+    monkeypatch.setattr(rules, "needs_buffer", lambda *_: True)
+    monkeypatch.setattr(rules, "find_repetition", lambda *_: None)
+    monkeypatch.setattr(rules, "FEW_ITEMS", 0)
+    monkeypatch.setattr(rules, "_choose", rules._choose.__wrapped__)

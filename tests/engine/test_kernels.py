@@ -1,5 +1,6 @@
 """Every CPU kernel family against the reference, between guard pages."""
 
+import itertools
 import random
 
 import numpy as np
@@ -9,8 +10,11 @@ from hypothesis import strategies as st
 
 from jittensor_kernels.cpu.backend import CpuProgram
 from jittensor_kernels.cpu.host import host
+from jittensor_kernels.cpu.records import MAX_COLUMNS, MAX_ROWS, SCRATCH_BYTES
 from jittensor_kernels.cpu.schedule import narrow, rules
-from jittensor_kernels.cpu.schedule.job import Traffic
+from jittensor_kernels.cpu.schedule.buffered import buffered_job
+from jittensor_kernels.cpu.schedule.job import Job, Traffic
+from jittensor_kernels.cpu.schedule.tiles import find_transposition
 from jittensor_kernels.move import DESTINATION, Conversion, Gather, Loop, Move
 from tests.engine import reference
 from tests.engine.moves import COEFS, INDICES, SRC, check, fenced, random_move, transposing
@@ -110,11 +114,53 @@ def test_random_move(thread_count, seed, budget, traffic):
 
 @pytest.mark.parametrize("item", [1, 2, 4, 8, 16])
 def test_every_processor_streams_a_large_transposition_from_tiles(item, thread_count):
-    move = transposing([512, 640], [1, 0], item)
+    move = transposing([608 if item > 1 else 576, 640], [1, 0], item)
     words = check(move, random.Random(item), Traffic.STREAMED).explain()
     assert words.startswith("tiles")
     assert "streaming stores" in words
     assert f"on {thread_count} thread" in words
+
+
+@pytest.mark.parametrize("item", [1, 2, 4, 8, 16])
+def test_buffered_transpositions(item, thread_count, always_buffered):
+    rng, line = random.Random(item), 64 // item
+    for skew in (None, None, 0, 1, 16, 24, 56, 63) * 3:
+        rows = rng.choice([[2 * line], [16 * line], [3, 7 * line], [5, 211], [1025], [1543]])
+        columns = rng.choice([[line + 33], [3, 47], [256], [771]])
+        order = list(range(len(rows) + len(columns) + 1))
+        order = [0, *rng.sample(order[len(rows) + 1 :], len(columns)), *order[1 : len(rows) + 1]]
+        flipped = [axis for axis in range(len(order) - len(rows)) if rng.random() < 0.3]
+        move = transposing([rng.choice([1, 2]), *rows, *columns], order, item, flipped)
+        assert "buffered" in check(move, rng, Traffic.STREAMED, skew).explain()
+
+
+@pytest.mark.parametrize("item", [1, 2, 4, 8, 16])
+def test_a_buffered_unit_fits_its_tables_and_scratch(item, monkeypatch):
+    records = []
+    monkeypatch.setattr(Job, "finish", lambda job, kernel, units, record, _: records.append(record))
+    extents = [*range(32, 1600, 29), 383, 384, 385, 767, 768, 769, 10**6]
+    for rows, columns in itertools.product(extents, extents):
+        buffered_job(find_transposition(transposing([rows, columns], [1, 0], item), host()))
+    assert max(r.strip_rows + 64 // item + r.rows_ahead for r in records) <= 2 * MAX_ROWS
+    assert max(r.band_columns for r in records) <= MAX_COLUMNS
+    assert max(2 * r.band_columns * r.pitch for r in records) <= SCRATCH_BYTES
+    assert all(r.pitch >= r.strip_rows * item + 64 for r in records)
+
+
+@pytest.mark.parametrize(
+    ("shape", "family"),
+    [
+        ([1024, 300], "buffered"),
+        ([1040, 300], "tiles"),
+        ([1041, 300], "buffered"),
+        ([8192, 3], "staged"),
+        ([8208, 3], "narrow"),
+    ],
+)
+def test_every_processor_avoids_colliding_streams(shape, family, thread_count):
+    words = check(transposing(shape, [1, 0], 4), random.Random(0), Traffic.STREAMED).explain()
+    assert words.startswith(family) or not host().splits_lines
+    assert "streaming stores" in words
 
 
 def bordered(maps, pitch):

@@ -37,8 +37,10 @@ def of_family(family, n):
             return permute((5 + n, 9, 400 + n), (1, 0, 2), f4)
         case "tiles":
             return permute((320, 200 + n), (1, 0), f4)
+        case "buffered":
+            return permute((320 + n, 200 + n), (1, 0), f4)
         case "narrow":
-            return permute((64 * (1500 + n), 3), (1, 0), u1)
+            return permute((64 * (1501 + 2 * n), 3), (1, 0), u1)
         case "general":
             return permute((10 + n, 400), (1, 0), np.dtype("V40"))
         case "staged":
@@ -55,9 +57,13 @@ def of_family(family, n):
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("traffic", [Traffic.SHARED, Traffic.STREAMED], ids=["cached", "streamed"])
 @pytest.mark.parametrize(
-    "family", ["rows", "tiles", "narrow", "general", "staged", "unaligned", "woven"]
+    "family", ["rows", "tiles", "buffered", "narrow", "general", "staged", "unaligned", "woven"]
 )
-def test_each_family(family, traffic, threads):
+def test_each_family(family, traffic, threads, request):
+    if family == "buffered":
+        request.getfixturevalue("always_buffered")
+    # That family only streams.
+    wanted = "tiles" if (family, traffic) == ("buffered", Traffic.SHARED) else family
     is_scalar = family in ("general", "unaligned")
     streams = traffic is Traffic.STREAMED and not is_scalar
     if streams and not host().is_x86:
@@ -71,7 +77,7 @@ def test_each_family(family, traffic, threads):
     with guarded.as_if_large(traffic, threads):
         for n in range(12):
             plan = guarded.check(of_family(family, n), rng, strides_for=strides_for)
-            assert guarded.ways(plan) == {(family, threads > 1, streams)}, plan.explain()
+            assert guarded.ways(plan) == {(wanted, threads > 1, streams)}, plan.explain()
 
 
 @pytest.mark.parametrize("at_end", [False, True])

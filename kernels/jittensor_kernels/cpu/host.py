@@ -33,6 +33,15 @@ class Host(NamedTuple):
     def converts_half(self) -> bool:
         return "f16c" in self.features or self.triple.startswith(("aarch64", "arm64"))
 
+    @property
+    def splits_lines(self) -> bool:
+        """Whether it takes several registers to read or write a line."""
+        return self.vector_bytes < LINE
+
+    def streams_collide(self, pitch: int) -> bool:
+        """Whether lines `pitch` apart, streamed in turn, stall. Zen 3 then loses two thirds."""
+        return self.splits_lines and pitch % (16 * LINE) == 0
+
     def shuffle_bytes(self, item: int) -> int:
         """The widest vector whose `item`-byte elements one instruction puts in any order."""
         needs = "avx512vbmi" if item == 1 else "avx512bw" if item == 2 else "avx2"

@@ -19,7 +19,7 @@ MAX_LOOKAHEADS = 4
 
 MAX_COLUMNS = 1024
 MAX_ROWS = 512
-"""A unit of the tiles kernel is at most this large, so that its tables fit on the stack."""
+"""A unit of a transposition is at most this large, so that its tables fit on the stack."""
 
 
 class Offsets(NamedTuple):
@@ -103,6 +103,29 @@ class Tiles(NamedTuple):
     columns: int
     band_columns: int
     prefetch: int
+
+
+class Buffered(NamedTuple):
+    """The fields up to `band_columns` are those of `Tiles`."""
+
+    levels: int
+    depth: int
+    src_start: int
+    dst_start: int
+    row_loops: int
+    row_depth: int
+    rows: int
+    strip_rows: int
+    column_loops: int
+    column_depth: int
+    columns: int
+    band_columns: int
+    step_columns: int
+    rows_ahead: int
+    pitch: int
+    """Of a column in scratch."""
+    whole_lines: int
+    """Whether every column starts at the same place in a line."""
 
 
 class Staged(NamedTuple):

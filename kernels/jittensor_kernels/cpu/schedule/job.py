@@ -40,7 +40,7 @@ class Job:
 
     def finish(self, kernel: Kernel, units: int, record: Sequence[int], words: str) -> "Job":
         self.kernel, self.units, self._words = kernel, units, words
-        self.needs_scratch = bool(self._children) or kernel.module == "unaligned"
+        self.needs_scratch = bool(self._children) or kernel.module in ("buffered", "unaligned")
         self.address = self.table([0, units, *record])
         return self
 

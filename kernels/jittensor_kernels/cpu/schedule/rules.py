@@ -8,8 +8,9 @@ from typing import NamedTuple
 from jittensor_kernels.backend import Stages
 from jittensor_kernels.cpu.host import LINE, host
 from jittensor_kernels.cpu.records import ALL_BUFFERS
+from jittensor_kernels.cpu.schedule.buffered import buffered_job, needs_buffer
 from jittensor_kernels.cpu.schedule.job import Job, Traffic
-from jittensor_kernels.cpu.schedule.narrow import find_repetition
+from jittensor_kernels.cpu.schedule.narrow import Repetition, find_repetition
 from jittensor_kernels.cpu.schedule.plain import (
     GENERAL_ITEM_BYTES,
     general_job,
@@ -18,7 +19,7 @@ from jittensor_kernels.cpu.schedule.plain import (
     rows_job,
 )
 from jittensor_kernels.cpu.schedule.staged import staged_job, unaligned_job
-from jittensor_kernels.cpu.schedule.tiles import find_transposition
+from jittensor_kernels.cpu.schedule.tiles import Transposition, find_transposition
 from jittensor_kernels.cpu.schedule.woven import weave
 from jittensor_kernels.move import Loop, Move
 from jittensor_kernels.simplify import absorb_run, simplify, transposes
@@ -34,6 +35,9 @@ SCALAR_BYTES = 24
 
 LINE_CYCLES = 20
 """Per line, in the general kernel, which waits for each where the others prefetch."""
+
+LOCAL_CACHE_BYTES = 32 << 20
+"""A larger shared cache serves many cores, and is no faster to write than memory."""
 
 LONG_RUN_BYTES = 4096
 HUGE_PAGE = 2 << 20
@@ -114,14 +118,19 @@ def _choose(move: Move, traffic: Traffic) -> Job:
     candidates = [find(move, host()) for find in (find_repetition, find_transposition)]
     scalar = max(SCALAR_CYCLES, LINE_CYCLES * move.itemsize / LINE)
     faster = [found for found in candidates if found and found.cycles < scalar]
+    streams = traffic is Traffic.STREAMED
     # Only whole lines can be streamed. Ragged ones are put together in scratch first.
-    if traffic is Traffic.STREAMED:
-        faster = [found for found in faster if found.whole_lines]
-        if not faster:
-            return staged_job(move, traffic, _step)
-    if not faster:
-        return general_job(move)
-    return min(faster, key=lambda found: found.cycles).job(traffic)
+    best = min(faster, key=lambda x: (streams and not x.whole_lines, x.cycles), default=None)
+    if streams and isinstance(best, Transposition) and needs_buffer(best, host()):
+        return buffered_job(best)
+    if streams and (not best or not best.whole_lines or _planes_collide(best)):
+        return staged_job(move, traffic, _step)
+    return best.job(traffic) if best else general_job(move)
+
+
+def _planes_collide(found: Repetition | Transposition) -> bool:
+    planes = found.dst_planes if isinstance(found, Repetition) else []
+    return len(planes) > 1 and host().streams_collide(planes[1])
 
 
 def _step(move: Move, traffic: Traffic) -> Job:
@@ -154,8 +163,7 @@ def expected_traffic(moves: Sequence[Move]) -> Traffic:
     # A copy of this size is shared among several cores, each with a cache of its own.
     if nbytes <= 4 * cpu.l2_bytes:
         return Traffic.NEAR
-    # A huge shared cache serves many cores, and is no faster to write than memory.
-    room = min(cpu.l3_bytes, 32 * cpu.l2_bytes)
+    room = min(cpu.l3_bytes, LOCAL_CACHE_BYTES)
     # Only long runs fill a cache evenly. Scattered lines evict each other sooner.
     if any(absorb_run(move).itemsize < LONG_RUN_BYTES for move in moves):
         room = room * 3 // 4

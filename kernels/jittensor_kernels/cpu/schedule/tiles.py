@@ -36,15 +36,27 @@ class Transposition(NamedTuple):
     tile: Tile
 
     @property
+    def rows(self) -> int:
+        return _extent(self.down)
+
+    @property
+    def columns(self) -> int:
+        return _extent(self.across)
+
+    @property
+    def outer_levels(self) -> list[Level]:
+        return [level(loop) for loop in sorted(self.outer, key=lambda loop: abs(loop.src))]
+
+    @property
     def whole_lines(self) -> bool:
         item = self.tile.item
-        pitches = [_extent(self.down) * item, *(loop.dst for loop in self.across + self.outer)]
+        pitches = [self.rows * item, *(loop.dst for loop in self.across + self.outer)]
         return self.tile.rows * item == LINE and not any(pitch % LINE for pitch in pitches)
 
     @property
     def cycles(self) -> float:
         """A rough time per item, from the loads, shuffles and stores of a tile and of a unit."""
-        tile, rows, columns = self.tile, _extent(self.down), _extent(self.across)
+        tile, rows, columns = self.tile, self.rows, self.columns
         registers = tile.rows * tile.columns * tile.slot // tile.register
         writes = tile.columns * (1 if tile.rows * tile.slot == LINE else 2)
         each = 10 + tile.rows + writes + registers * math.log2(tile.register // tile.slot) / 2
@@ -52,6 +64,23 @@ class Transposition(NamedTuple):
 
     def job(self, traffic: Traffic) -> Job:
         return _tiles_job(self, traffic)
+
+    def geometry(self, job: Job, levels: list[Level]) -> dict[str, int]:
+        """Return the fields of a record that say where the units, rows and columns are."""
+        backwards = [loop for loop in self.across if loop.src < 0]
+        column_loops = [(x.extent, x.dst if x.src > 0 else -x.dst) for x in self.across]
+        return {
+            "levels": job.table(levels),
+            "depth": len(levels),
+            "src_start": sum((loop.extent - 1) * loop.src for loop in backwards),
+            "dst_start": sum((loop.extent - 1) * loop.dst for loop in backwards),
+            "row_loops": job.table([(loop.extent, loop.src) for loop in self.down]),
+            "row_depth": len(self.down),
+            "rows": self.rows,
+            "column_loops": job.table(column_loops),
+            "column_depth": len(column_loops),
+            "columns": self.columns,
+        }
 
 
 def find_transposition(move: Move, host: Host) -> Transposition | None:
@@ -78,12 +107,11 @@ def find_transposition(move: Move, host: Host) -> Transposition | None:
 
 
 def _tiles_job(found: Transposition, traffic: Traffic) -> Job:
-    move, down, across, outer, tile = found
-    item, rows, columns = move.itemsize, _extent(down), _extent(across)
+    tile, item, rows, columns = found.tile, found.tile.item, found.rows, found.columns
     stream = traffic is Traffic.STREAMED and found.whole_lines
     # Streamed columns need no locality, so small units can follow a strip's rows to their end. Each
     # unit then lists its columns anew, which is too slow if their loops are short.
-    follows_rows = stream and across[0].extent >= tile.columns
+    follows_rows = stream and found.across[0].extent >= tile.columns
     unit_bytes, band_bytes = SWEEP if follows_rows else (UNIT_BYTES, BAND_BYTES)
     area = unit_bytes // tile.slot
     strip = max(STRIP_BYTES // tile.slot, STRIP_ROWS, area // columns)
@@ -94,22 +122,12 @@ def _tiles_job(found: Transposition, traffic: Traffic) -> Job:
     strips = Level(-(-rows // strip), strip, rows - tile.rows, 0, item, 1, 0)
     bands = Level(-(-columns // band), band, columns - tile.columns, item, 0, 0, 1)
     levels = [bands, strips] if follows_rows else [strips, bands]
-    levels += [level(loop) for loop in sorted(outer, key=lambda loop: abs(loop.src))]
-    backwards = [loop for loop in across if loop.src < 0]
+    levels += found.outer_levels
     lined = stream or (found.whole_lines and rows >= LONG_COLUMN_TILES * tile.rows)
-    job = Job(move)
+    job = Job(found.move)
     record = Tiles(
-        levels=job.table(levels),
-        depth=len(levels),
-        src_start=sum((loop.extent - 1) * loop.src for loop in backwards),
-        dst_start=sum((loop.extent - 1) * loop.dst for loop in backwards),
-        row_loops=job.table([(loop.extent, loop.src) for loop in down]),
-        row_depth=len(down),
-        rows=rows,
+        **found.geometry(job, levels),
         strip_rows=strip,
-        column_loops=job.table([(x.extent, x.dst if x.src > 0 else -x.dst) for x in across]),
-        column_depth=len(across),
-        columns=columns,
         band_columns=band,
         prefetch=traffic is not Traffic.NEAR,
     )
