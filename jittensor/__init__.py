@@ -85,7 +85,7 @@ else:
         if name not in __all__:
             raise AttributeError(f"module 'jittensor' has no attribute {name!r}")
         homes = (module for module, names in _ON_DEMAND.items() if name in names)
-        with _loading:
+        with _loading():
             home = _importlib.import_module(next(homes, "jittensor._functions"))
         return globals().setdefault(name, getattr(home, name))
 

@@ -27,7 +27,7 @@ def _named(name: str | type) -> DType:
     if isinstance(name, str):
         name = name.removeprefix("torch.")
         if name not in np.sctypeDict and name.isidentifier() and len(name) > 3:
-            with loading:
+            with loading():
                 import ml_dtypes  # noqa: F401 (registers bfloat16 and float8 by name)
     return _parsed(name)
 

@@ -73,7 +73,7 @@ class Plan:
         return run(job, inputs, self._constants, arrays[0], out, target)
 
     def _lazily(self, arrays: Sequence[Any], out: Any) -> Any:
-        with loading:
+        with loading():
             from jittensor._dask.graph import lazy_call
         if any(x.tag for x in self._matched(list(map(_form_of, arrays)))):
             raise ValueError(
@@ -148,7 +148,7 @@ def _spec_of(x: Any) -> Spec:
 
 def _form_of(x: Any) -> Form:
     if any_lazy([x]):
-        with loading:
+        with loading():
             from jittensor._dask.graph import checked_form
         return checked_form(x)
     return kind_of(x).describe(x).form

@@ -22,7 +22,7 @@ def kind_of(x: object) -> Kind:
     if kind is None:
         if len(_by_type) >= _MAX_TYPES:
             _by_type.clear()
-        with loading:
+        with loading():
             kind = _by_type[type(x)] = _find(x)
     return kind
 

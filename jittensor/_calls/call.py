@@ -131,7 +131,7 @@ def listed(arrays: Any) -> list[Any]:
 
 
 def _call_lazily(request: Request, arrays: Sequence[Any], out: Any) -> Any:
-    with loading:
+    with loading():
         from jittensor._dask.graph import lazy_call
     return lazy_call(request, arrays, out)
 

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from jittensor import _functions
 from jittensor._checks import Shape
 from jittensor._dask.reordering import reshape
-from jittensor._dask.source import Chunked, Source, Task, coefs_between, lengths, spans_between
+from jittensor._dask.source import (
+    Chunked,
+    Source,
+    Task,
+    coefs_between,
+    lengths,
+    longest,
+    spans_between,
+)
 from jittensor._geometry.form import Form, numbered_axis
 from jittensor._operations import basic, gather, join, padding
 from jittensor._operations.recipe import Operation
@@ -86,8 +94,14 @@ def pad(
     pairs = padding._as_widths(x.form, widths)
     x = x.rechunked(list(map(_long_ends, x.edges, pairs, itertools.repeat(mode))))
     parts = list(map(_bordered, x.spans(), pairs, itertools.repeat(mode)))
-    chunks = [tuple(before + len(span) + after for span, before, after in own) for own in parts]
-    places = [spans_between(itertools.accumulate(own, initial=0)) for own in chunks]
+    if mode in ("constant", "edge") and x.excess(map(_padded_edges, parts)) > 1:
+        # Each padded axis takes an equal share of the room that the input's chunks leave.
+        room = x.chunk_limit / math.prod(max(longest(edges), 1) for edges in x.edges)
+        growth = room ** (1 / sum(map(any, pairs)))
+        steps = [max(int(max(longest(edges), 1) * growth), 1) for edges in x.edges]
+        parts = list(map(_cut_borders, x.spans(), pairs, steps, itertools.repeat(mode)))
+    places = [spans_between(_padded_edges(own)) for own in parts]
+    chunks = list(map(lengths, places))
     tasks = []
     for picked, place in zip(itertools.product(*parts), itertools.product(*places), strict=True):
         fill = None if value is None else _broadcast_part(value, place)
@@ -111,6 +125,20 @@ def _bordered(spans: list[range], pair: tuple[int, int], mode: str) -> list[_Pad
         end = spans[-1].stop
         return [_Padded(span) for span in (range(end - before, end), *spans, range(after)) if span]
     return [_Padded(spans[0], before), *map(_Padded, spans[1:-1]), _Padded(spans[-1], 0, after)]
+
+
+def _cut_borders(spans: list[range], pair: tuple[int, int], step: int, mode: str) -> list[_Padded]:
+    """Give the borders chunks of their own, each made of the end item or of no input at all."""
+    kept, end = int(mode == "edge"), spans[-1].stop if spans else 0
+    before, after = (
+        [_Padded(span, min(step, width - start) - kept) for start in range(0, width, step)]
+        for span, width in zip((range(kept), range(end - kept, end)), pair, strict=True)
+    )
+    return [*before, *map(_Padded, spans), *after]
+
+
+def _padded_edges(parts: list[_Padded]) -> list[int]:
+    return [0, *itertools.accumulate(before + len(span) + after for span, before, after in parts)]
 
 
 def _broadcast_part(value: NDArray[Any], place: Sequence[range]) -> NDArray[Any]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask.array as da
+import numpy as np
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
@@ -41,8 +42,8 @@ def lazy_call(request: Request, arrays: Sequence[Any], out: Any) -> Any:
     """Check a call as if it were on NumPy arrays of the same shapes, and return its result."""
     if out is not None:
         raise MismatchError(
-            "a call on a Dask array is lazy and takes no out=: "
-            "pass dtype=, and write the result with dask.array.store(result, out)"
+            "a Dask array is lazy, so it cannot be written to out= or assigned to a Tensor: "
+            "compute() it first, or write it with dask.array.store(result, out)"
         )
     arrays = [x if isinstance(x, da.Array) else da.from_array(host_values(x), -1) for x in arrays]
     job = Job(request, list(map(checked_form, arrays)), None)
@@ -53,9 +54,9 @@ def lazy_call(request: Request, arrays: Sequence[Any], out: Any) -> Any:
     if not math.prod(result.shape):
         return da.empty_like(arrays[0], dtype=result.dtype, shape=result.shape, chunks=-1)
     if operation is patterns.rearrange and args[-1]:
-        if len({x.dtype for x in arrays}) == 1:
+        if {x.dtype for x in arrays} == {np.result_type(arrays[0].dtype)}:
             arrays = [da.stack(arrays)]
-        else:  # Dask would promote them by NumPy's rules.
+        else:  # Dask would promote them, or change their byte order, by NumPy's rules.
             joining = Request(join.concat, (0,), result.dtype, coefs)
             arrays, coefs = [lazy_call(joining, [x[None] for x in arrays], None)], None
     sources = [Source(x, result.dtype, coefs) for x in arrays]

@@ -3,14 +3,12 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import dask
-from dask.utils import parse_bytes
-
+from jittensor._calls.call import call
 from jittensor._checks import Shape, position
-from jittensor._dask.source import Box, Chunked, Source, lengths
+from jittensor._dask.source import Box, Chunked, Source, lengths, longest
 from jittensor._geometry.form import Form
 from jittensor._geometry.layout import Layout
 from jittensor._operations import basic, patterns, relayout
@@ -61,6 +59,8 @@ def reshape(x: Source, result: Form, *args: Any) -> Chunked:
         extent, result_extent = x.form.shape[old[start]], result.shape[new[start]]
         parts = math.gcd(extent, result_extent)
         links.append(Link(old[start], new[start], extent // parts, result_extent // parts))
+    if x.excess(_nearest_edges(x, links)) > 1:
+        return _as_it_is(_reshaped_by_dask(_converted(x), result.shape))
     return _linked(x, result.shape, links, basic.reshape, lambda box, shape: (shape, True))
 
 
@@ -78,6 +78,10 @@ def rearrange(x: Source, result: Form, pattern: str, known: dict[str, int], _: b
         for result_axis, result_factors in enumerate(right)
         if factors and factors[:1] == result_factors[:1] and (size := sizes[factors[0]])
     ]
+    if x.excess(_nearest_edges(x, links)) > 1:
+        split = _reshaped_by_dask(_converted(x), tuple(steps.split))
+        moved = call(basic.permute, split, (tuple(steps.order),))
+        return _as_it_is(_reshaped_by_dask(moved, result.shape))
     sides = (" ".join(f"({' '.join(factors)})" for factors in side) for side in (left, right))
     # Each chunk infers the outermost factors from its own shape.
     args = " -> ".join(sides), {name: sizes[name] for group in left for name in group[1:]}, False
@@ -141,25 +145,41 @@ def _linked(
     return Chunked(chunks, tasks, [x.array])
 
 
-def _edges(x: Source, links: list[Link]) -> list[list[int]]:
+def _nearest_edges(x: Source, links: list[Link]) -> list[list[int]]:
     """Move each edge between chunks to the nearest place where its axis can be cut."""
     shape = x.form.shape
     edges = [[0, extent] for extent in shape]
     for axis, _, step, _ in links:
         nearest = [(edge + step // 2) // step * step for edge in x.edges[axis][1:-1]]
         edges[axis] = [0, *[min(edge, shape[axis]) for edge in nearest], shape[axis]]
-    # Axes that became whole must not make a chunk too large for a worker.
-    limit = parse_bytes(dask.config.get("array.chunk-size")) // x.array.itemsize
-    limit = max(limit, math.prod(map(_longest, x.edges)))
+    return edges
+
+
+def _edges(x: Source, links: list[Link]) -> list[list[int]]:
+    """Cut finer where axes that became whole would make a chunk too large for a worker."""
+    shape, edges = x.form.shape, _nearest_edges(x, links)
     for axis, _, step, _ in links:
-        if (excess := math.prod(map(_longest, edges)) // limit) > 1:
-            length = max(_longest(edges[axis]) // excess // step, 1) * step
+        if (excess := x.excess(edges)) > 1:
+            length = max(longest(edges[axis]) // excess // step, 1) * step
             edges[axis] = [*range(0, shape[axis], length), shape[axis]]
     return edges
 
 
-def _longest(edges: Sequence[int]) -> int:
-    return max(stop - start for start, stop in itertools.pairwise(edges))
+def _converted(x: Source) -> Any:
+    return call(basic.copy, x.array, (None,), None, x.dtype, x.coefs)
+
+
+def _reshaped_by_dask(array: Any, shape: Shape) -> Any:
+    """Dask can cut the inner axes of a merge or a split too. Of dense chunks it makes views."""
+    starts = _axis_starts(array.shape).keys() & _axis_starts(shape).keys()
+    merged = [b // a for a, b in itertools.pairwise([*sorted(starts), math.prod(shape)])]
+    # It cannot merge and split the same axes in one step.
+    return array.reshape(merged).reshape(shape)
+
+
+def _as_it_is(array: Any) -> Chunked:
+    keys = itertools.product([array.name], *map(range, array.numblocks))
+    return Chunked(array.chunks, list(keys), [array])
 
 
 def _axis_starts(shape: Shape) -> dict[int, int]:

@@ -4,8 +4,12 @@ import bisect
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
+
+import dask
+from dask.utils import parse_bytes
 
 from jittensor._calls.call import call
 from jittensor._calls.coefficients import Coefficients, Scaling
@@ -21,7 +25,7 @@ Box = Sequence[range]
 """Indices of each axis of an input, all inside one chunk."""
 
 Task = tuple[Any, ...]
-"""A function and its arguments, as Dask's graphs have them."""
+"""A function and its arguments, or another chunk's key, as Dask's graphs have them."""
 
 
 class Chunked(NamedTuple):
@@ -63,6 +67,16 @@ class Source:
     @property
     def form(self) -> Form:
         return form_of(self.array)
+
+    @functools.cached_property
+    def chunk_limit(self) -> int:
+        """The items that a worker is known to have room for."""
+        configured: int = parse_bytes(dask.config.get("array.chunk-size")) // self.array.itemsize
+        return max(configured, largest_chunk(self.edges), 1)
+
+    def excess(self, edges: Iterable[Sequence[int]]) -> int:
+        """How many times the limit fits in the largest chunk between these edges."""
+        return largest_chunk(edges) // self.chunk_limit
 
     def spans(self) -> list[list[range]]:
         return list(map(spans_between, self.edges))
@@ -110,6 +124,14 @@ def form_of(array: Any) -> Form:
 def spans_between(edges: Iterable[int]) -> list[range]:
     """Return the runs of indices between edges, in order and none of them empty."""
     return [range(*ends) for ends in itertools.pairwise(sorted(set(edges)))]
+
+
+def longest(edges: Sequence[int]) -> int:
+    return max(stop - start for start, stop in itertools.pairwise(edges))
+
+
+def largest_chunk(edges: Iterable[Sequence[int]]) -> int:
+    return math.prod(map(longest, edges))
 
 
 def lengths(spans: Iterable[range]) -> Shape:

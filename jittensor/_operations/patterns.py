@@ -64,7 +64,7 @@ def rearrange(
 
 @functools.cache
 def _einops() -> Any:
-    with loading:
+    with loading():
         import einops.array_api
     return einops
 

@@ -54,7 +54,7 @@ class Backend(Protocol):
 @functools.lru_cache(maxsize=64)
 def backend_for(device: str) -> Backend:
     """Return the back end of "cpu" or "cuda:N", without touching a driver."""
-    with loading:
+    with loading():
         if device == "cpu":
             from jittensor_kernels.cpu.backend import CpuBackend
 

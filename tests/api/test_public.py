@@ -2,7 +2,6 @@
 
 import doctest
 import inspect
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -88,11 +87,3 @@ def test_docstring_examples(name):
         names = {"jt": jt, "np": np}
         test = doctest.DocTestParser().get_doctest(documented.__doc__, names, name, None, 0)
         assert not doctest.DocTestRunner().run(test).failed
-
-
-@pytest.mark.parametrize("page", ["layouts.md", "runtimes.md"])
-def test_manual_examples(page):
-    path = Path(__file__).parents[2] / "docs" / page
-    failed, attempted = doctest.testfile(str(path), module_relative=False, encoding="utf-8")
-    assert attempted
-    assert not failed

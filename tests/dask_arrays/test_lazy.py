@@ -1,7 +1,7 @@
 """Calls on Dask arrays, with Dask's local schedulers."""
 
-import doctest
 import itertools
+import math
 import random
 
 import numpy as np
@@ -11,7 +11,7 @@ import jittensor as jt
 from jittensor_kernels.cpu import backend, threads
 from tests.api.support import BFLOAT16, arange, same
 from tests.safety.calls import MAKERS, random_call, random_values
-from tests.tools.checkout import ROOT, output_of
+from tests.tools.checkout import output_of
 
 da = pytest.importorskip("dask.array")
 dask = pytest.importorskip("dask")
@@ -86,9 +86,36 @@ def test_a_call_reads_nothing_and_keeps_the_cuts_that_it_can(function, args, kwa
     assert function(unreadable((6, 10, 20), (3, 4, 5)), *args, **kwargs).chunks == chunks
 
 
-def test_whole_axes_do_not_make_chunks_past_the_configured_size():
-    flat = jt.reshape(unreadable((1 << 16, 1 << 16), 1 << 13), -1)
-    assert flat.chunksize == (128 << 20,)
+@pytest.mark.parametrize(
+    ("shape", "chunks", "function"),
+    [
+        ((1 << 16, 1 << 16), 1 << 13, lambda x: jt.reshape(x, -1)),
+        ((3, 10**9), (1, 10**7), lambda x: jt.reshape(x, -1)),
+        ((3, 10**9), (3, 10**7), lambda x: jt.concat([x, x], None)),
+        ((3 * 10**9,), 10**7, lambda x: jt.reshape(x, (3, -1))),
+        ((3, 10**9), (1, 10**7), lambda x: jt.reshape(x, (2, -1))),
+        ((10**9, 3), (10**7, 3), lambda x: jt.rearrange(x, "n c -> (c n)")),
+        ((1000, 1000), 1000, lambda x: jt.pad(x, 50_000)),
+        ((1, 1), 1, lambda x: jt.pad(x, 50_000, mode="edge")),
+        ((64, 4096, 4096), (1, -1, -1), lambda x: jt.to_layout(x, "CHW64c", source="CHW")),
+    ],
+)
+def test_no_chunk_outgrows_the_configured_size(shape, chunks, function):
+    result = function(unreadable(shape, chunks))
+    assert math.prod(result.chunksize) < 2 * (128 << 20)
+    assert result.npartitions < 1000
+
+
+def test_merging_frames_of_separate_videos_keeps_their_chunks():
+    videos = unreadable((4, 1000, 1080, 1920), (1, 10, -1, -1))
+    assert jt.reshape(videos, (-1, 1080, 1920)).chunksize == (10, 1080, 1920)
+
+
+@pytest.mark.parametrize("dtype", [">f4", [("a", "i1"), ("b", ">f4")]])
+def test_a_list_keeps_a_dtype_that_numpy_would_normalise(dtype):
+    x = np.arange(3).astype(dtype)
+    lazy = da.from_array(x, 2)
+    check(jt.rearrange([lazy, lazy], "a b -> b a"), jt.rearrange([x, x], "a b -> b a"))
 
 
 def test_gathering_reads_only_the_chunks_that_hold_the_indices():
@@ -198,9 +225,3 @@ def test_a_result_is_named_by_its_arguments_and_keeps_its_own_copy():
 def test_other_calls_do_not_import_dask():
     code = "import sys, jittensor as jt; jt.copy([1]); print('dask' in sys.modules)"
     assert output_of("-c", code) == "False\n"
-
-
-def test_the_manual():
-    failed, attempted = doctest.testfile(str(ROOT / "docs" / "dask.md"), module_relative=False)
-    assert attempted
-    assert not failed

@@ -207,6 +207,22 @@ def ctrl_c():
     assert np.array_equal(plan(x), x.T)
 
 
+def ctrl_c_while_numba_loads():
+    def press(event, arguments):
+        if event == "import" and arguments[0] == "numba.core.decorators" and not presses:
+            presses.append(True)
+            signal.raise_signal(signal.SIGINT)
+
+    presses = []
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.addaudithook(press)
+    with contextlib.suppress(KeyboardInterrupt):
+        transposes()
+        raise AssertionError("Ctrl-C was lost")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    transposes()
+
+
 def at_exit(when):
     atexit.register(reports_compiling)
     if when == "again":

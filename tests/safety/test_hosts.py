@@ -50,6 +50,10 @@ def test_ctrl_c_in_a_large_copy():
     run("ctrl_c")
 
 
+def test_ctrl_c_in_the_first_compile(tmp_path):
+    run("ctrl_c_while_numba_loads", JITTENSOR_CACHE_DIR=tmp_path)
+
+
 def test_a_call_from_atexit(tmp_path):
     outcomes = [
         run("at_exit", when, JITTENSOR_CACHE_DIR=tmp_path) for when in ("first", "first", "again")

@@ -31,7 +31,7 @@ def load(kernel: Kernel) -> int:
     # A kernel in memory does not wait for another thread's compile.
     if address := _loaded.get(kernel):
         return address
-    with loading:
+    with loading():
         if kernel not in _loaded:
             key = f"{_build_key()} {kernel}"
             payload = cache.read(key)

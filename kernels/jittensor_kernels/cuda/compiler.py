@@ -38,7 +38,7 @@ def compiled(launch: Launch, capability: tuple[int, int]) -> Kernel:
     if stored := cache.read(key):
         text, _, cubin = stored.partition(b"\0")
         return Kernel(text.decode(), cubin)
-    with loading:
+    with loading():
         ptx = to_ptx(launch, capability)
     # Numba leaves cycles of caught exceptions, whose frames would keep our callers' arrays alive.
     gc.collect()

@@ -76,7 +76,7 @@ def _platform() -> Any:
             "matching the CUDA version that nvidia-smi shows"
         )
     module = "simulator" if is_simulated() else "driver"
-    with loading:
+    with loading():
         return importlib.import_module(f"{__package__}.{module}")
 
 

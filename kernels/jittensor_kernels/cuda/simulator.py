@@ -102,7 +102,7 @@ class SimulatedGpu:
 
     def launcher(self, launch: Launch) -> Launcher:
         # numba-cuda's own deprecated uses of NumPy are nothing that our caller can act on.
-        with loading, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        with loading(), warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             from jittensor_kernels.cuda.device.kernels import kernel_for
 
         return functools.partial(_simulate, kernel_for(launch.variant), launch)
