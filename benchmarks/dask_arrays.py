@@ -50,6 +50,8 @@ vars(track_transpose).update(
 )
 
 if __name__ == "__main__":
+    if not find_spec("dask"):
+        raise SystemExit('this benchmark needs Dask: pip install ".[dask]"')
     for name in CASES:
         ours, theirs = track_transpose(name, "jittensor"), track_transpose(name, "dask")
         print(f"{name:14}{ours * 1e3:7.0f} ms, Dask {theirs * 1e3:5.0f} ms: {theirs / ours:.1f}x")

@@ -44,6 +44,9 @@ def _benchmark(
 
 track_everyday = _benchmark("everyday")
 track_ttc57 = _benchmark("ttc57")
+track_sweep = _benchmark("sweep", rivals=("numpy", "torch", "copy"))
+track_allocating = _benchmark("allocating", rivals=("numpy", "torch", "copy"))
+track_consumer = _benchmark("consumer", rivals=("numpy", "torch", "copy"))
 track_select = _benchmark("select", rivals=("numpy", "torch", "copy"))
 track_reshape = _benchmark("reshape", rivals=("numpy", "torch", "copy"))
 track_blocked = _benchmark("blocked", rivals=("numpy", "torch", "copy"))

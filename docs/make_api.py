@@ -37,8 +37,9 @@ def prose(thing):
             parts.append(f"```python\n{body.strip()}\n\n```")
             continue
         entries = [entry.partition("\n") for entry in re.split(r"\n(?=\S)", body.strip())]
+        label = "" if title == "Parameters" else f"{title} "
         lines = [
-            f"- `{head.partition(' : ')[0]}`: {' '.join(text.split())}"
+            f"- {label}`{head.partition(' : ')[0]}`: {' '.join(text.split())}"
             for head, _, text in entries
             if text
         ]

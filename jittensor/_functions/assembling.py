@@ -128,6 +128,7 @@ def pad(
         How much goes before and after: one number or pair for every axis, a pair for each axis,
         or a mapping from some axes or letters to theirs.
     mode : {"constant", "edge", "reflect", "wrap"}
+        ``"constant"``, ``"edge"``, ``"reflect"`` or ``"wrap"``, as in ``numpy.pad``.
     value : scalar or array
         The border in mode "constant". It is in the result's units, is not scaled, and may
         broadcast against the result, as a colour does.

@@ -33,8 +33,9 @@ def copy(
     Parameters
     ----------
     x : array
-        A Tensor, a NumPy, PyTorch or JAX array, nested lists, or anything with DLPack, the buffer
-        protocol or an array interface. The result is of the same kind and on the same device.
+        A Tensor, a NumPy, PyTorch, JAX, CuPy or Dask array, nested lists, or anything with DLPack,
+        the buffer protocol or an array interface. The result is of the same kind and on the same
+        device.
     dim_order : sequence of int or str, optional
         The order of the axes in memory, outermost first. The shape does not change.
     out : array, optional
@@ -177,6 +178,7 @@ def flip(
     ----------
     x : array
     dims : int or str, or a sequence of them
+        The axes to reverse: numbers, or letters of a Tensor's layout.
     out, dtype, scale, bias, scale_dim
         As for `copy`.
 

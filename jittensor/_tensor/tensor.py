@@ -26,11 +26,14 @@ _NOTHING = Operand(0, Form.dense((0,), np.dtype(np.int8), CPU), None)
 class Tensor(ExportMethods):
     """An array on the CPU or a GPU, with a name and a layout, whose methods return views.
 
+    It can be indexed by integers, slices of any step, None and an ellipsis. Assignment broadcasts
+    and converts. It can be pickled, and passed to einops or to any consumer of DLPack.
+
     Parameters
     ----------
     data : array, optional
-        It is wrapped without a copy, and kept alive. With none, the tensor has shape ``(0,)``,
-        dtype int8 and no memory.
+        Its memory is wrapped without a copy, and kept alive. A list or a lazy array is first made
+        a NumPy array. With none, the tensor has shape ``(0,)``, dtype int8 and no memory.
     layout : Layout or str, optional
         Names for the axes.
     name : str

@@ -11,6 +11,7 @@ Moves name their buffers by number, and a run supplies the addresses.
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 DESTINATION = 0
@@ -73,6 +74,10 @@ class Gather(NamedTuple):
     coef: int = 0
 
 
+def positions(loops: Iterable[Loop]) -> int:
+    return math.prod(loop.extent for loop in loops)
+
+
 class Move(NamedTuple):
     """Items of `itemsize` bytes, read from buffer `source`. Loops are listed outermost first.
 
@@ -98,7 +103,7 @@ class Move(NamedTuple):
 
     @property
     def size(self) -> int:
-        return math.prod(loop.extent for loop in self.loops)
+        return positions(self.loops)
 
     @property
     def dst_itemsize(self) -> int:

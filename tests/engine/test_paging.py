@@ -46,6 +46,11 @@ def test_a_box_has_runs_of_several_pages_on_both_sides(shape, order):
         assert run >= 3 * 4096
 
 
+def test_a_widening_transposition_is_judged_by_its_result():
+    plan = jt.plan(jt.permute, jt.Spec((16000, 16000), "uint8"), (1, 0), dtype="float64")
+    assert "mapped files" in plan.explain()
+
+
 def test_a_copy_in_order_is_left_to_the_systems_own_read_ahead():
     assert not paging.is_huge_transposition(Move((Loop(1 << 20, 8192, 4096),), 4096))
 

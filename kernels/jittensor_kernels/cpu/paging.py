@@ -21,7 +21,8 @@ BOX_BYTES = 128 << 20
 
 def is_huge_transposition(move: Move) -> bool:
     """Whether a move is several boxes large, and reads in another order than it writes."""
-    if move.size * move.itemsize <= 2 * BOX_BYTES or move.gather or move.dst_loops is not None:
+    nbytes = move.size * max(move.itemsize, move.dst_itemsize)
+    if nbytes <= 2 * BOX_BYTES or move.gather or move.dst_loops is not None:
         return False
     return transposes(simplify(move))
 

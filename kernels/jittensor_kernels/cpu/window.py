@@ -2,11 +2,10 @@
 
 import ctypes
 import functools
-import math
 import mmap
 
 from jittensor_kernels.cpu.schedule.boxes import offset_table, source_runs
-from jittensor_kernels.move import Loop
+from jittensor_kernels.move import Loop, positions
 
 MAX_RUNS = 1 << 16
 """More than this means items so far apart that their pages would not fit in memory together."""
@@ -31,7 +30,7 @@ class Window:
         self._advise(_MADV_COLD)
         loops = [Loop(extent, stride, 0) for extent, stride in steps]
         low, self._run_bytes, loops = source_runs(loops, item, mmap.PAGESIZE)
-        is_sparse = math.prod(loop.extent for loop in loops) > MAX_RUNS
+        is_sparse = positions(loops) > MAX_RUNS
         self._starts = [] if is_sparse else (start + low + offset_table(loops)[:, 0]).tolist()
         self._advise(mmap.MADV_WILLNEED)
 

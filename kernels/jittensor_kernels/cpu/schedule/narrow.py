@@ -11,13 +11,13 @@ from jittensor_kernels.cpu.records import Narrow
 from jittensor_kernels.cpu.schedule.boxes import Boxes, box_count, offset_table
 from jittensor_kernels.cpu.schedule.job import Job, Traffic, stores
 from jittensor_kernels.cpu.variants import Cell
-from jittensor_kernels.move import Loop, Move
+from jittensor_kernels.move import Loop, Move, positions
 
 MAX_GRAINS = 16
 """In a cell, on either side. The shuffles of a step grow with the square of this."""
 
 BOX_BYTES = 64 << 10
-LONG_RUN_BYTES = 4 << 10
+PLANE_RUN_BYTES = 4 << 10
 """Of one destination plane. The first and last step of a run go through the cache."""
 
 MAX_CELLS = 512
@@ -43,7 +43,7 @@ class Repetition(NamedTuple):
         """Whether the runs are long, and one step can start on a line in every plane."""
         return (
             self.cell.per_step * self.cell.grain == LINE
-            and self.along.extent * self.along.dst >= LONG_RUN_BYTES
+            and self.along.extent * self.along.dst >= PLANE_RUN_BYTES
             and not any(offset % LINE for offset in self.dst_planes)
         )
 
@@ -53,7 +53,7 @@ class Repetition(NamedTuple):
         cell, grains = self.cell, self.grains
         shuffles = 2 * math.sqrt(max(grains, abs(cell.src_step))) - 1
         each = 4 + grains * cell.per_step * cell.grain // (cell.register * cell.lanes) * shuffles
-        runs = _extent(self.outer)
+        runs = positions(self.outer)
         return runs * (15 + each * -(-self.along.extent // cell.per_step)) / self.move.size
 
     def job(self, traffic: Traffic) -> Job:
@@ -66,7 +66,7 @@ def find_repetition(move: Move, host: Host) -> Repetition | None:
     grain = math.gcd(8, move.itemsize, *(loop.src for loop in move.loops))
     outer = list(move.loops)
     inside = [Loop(move.itemsize // grain, grain, grain)]
-    while outer and (grains := _extent(inside)) <= MAX_GRAINS and outer[-1].dst == grains * grain:
+    while outer and (grains := positions(inside)) <= MAX_GRAINS and outer[-1].dst == grains * grain:
         along = outer.pop()
         if along.extent * grain >= LANE and abs(along.src) <= min(MAX_GRAINS * grain, 2 * LINE):
             found = _repetition(move, grain, inside, along, outer, host)
@@ -117,7 +117,7 @@ def _repetition(
 
     split: list[Loop] = []
     for loop in sorted(outer, key=lambda loop: abs(loop.src)):
-        fits = _extent([*inside, *split, loop]) <= MAX_GRAINS
+        fits = positions([*inside, *split, loop]) <= MAX_GRAINS
         if fits and loop.src and along.src and is_near(loop):
             split.insert(0, loop)
     shifts = tuple(_offsets((loop.src // grain, loop.extent) for loop in split))
@@ -134,7 +134,3 @@ def _repetition(
 def _offsets(steps: Iterable[tuple[int, int]]) -> list[int]:
     ranges = ([stride * i for i in range(extent)] for stride, extent in steps)
     return [sum(position) for position in itertools.product(*ranges)]
-
-
-def _extent(loops: list[Loop]) -> int:
-    return math.prod(loop.extent for loop in loops)

@@ -40,6 +40,8 @@ LOCAL_CACHE_BYTES = 32 << 20
 """A larger shared cache serves many cores, and is no faster to write than memory."""
 
 LONG_RUN_BYTES = 4096
+"""A run of a page or more spreads over all of a cache's sets."""
+
 HUGE_PAGE = 2 << 20
 
 WAKE_BYTES = 128 << 10
@@ -118,22 +120,29 @@ def _choose(move: Move, traffic: Traffic) -> Job:
     candidates = [find(move, host()) for find in (find_repetition, find_transposition)]
     scalar = max(SCALAR_CYCLES, LINE_CYCLES * move.itemsize / LINE)
     faster = [found for found in candidates if found and found.cycles < scalar]
-    streams = traffic is Traffic.STREAMED
-    # Only whole lines can be streamed. Ragged ones are put together in scratch first.
-    best = min(faster, key=lambda x: (streams and not x.whole_lines, x.cycles), default=None)
-    if streams and isinstance(best, Transposition) and needs_buffer(best, host()):
+    if traffic is Traffic.STREAMED:
+        return _streamed_job(move, faster)
+    return min(faster, key=lambda x: x.cycles).job(traffic) if faster else general_job(move)
+
+
+def _streamed_job(move: Move, candidates: list[Repetition | Transposition]) -> Job:
+    """Only whole lines can be streamed. Ragged ones are put together in scratch first."""
+    best = min(candidates, key=lambda x: (not x.whole_lines, x.cycles), default=None)
+    if isinstance(best, Transposition) and needs_buffer(best, host()):
         return buffered_job(best)
-    if streams and (not best or not best.whole_lines or _planes_collide(best)):
-        return staged_job(move, traffic, _step)
-    return best.job(traffic) if best else general_job(move)
+    if best and best.whole_lines and not _planes_collide(best):
+        return best.job(Traffic.STREAMED)
+    return staged_job(move, Traffic.STREAMED, _step)
 
 
 def _planes_collide(found: Repetition | Transposition) -> bool:
+    """Whether streaming a line of each plane in turn would stall. Scratch writes long runs."""
     planes = found.dst_planes if isinstance(found, Repetition) else []
     return len(planes) > 1 and host().streams_collide(planes[1])
 
 
 def _step(move: Move, traffic: Traffic) -> Job:
+    """Schedule a move that another job runs as one of its steps."""
     return _schedule(simplify(move), traffic)
 
 

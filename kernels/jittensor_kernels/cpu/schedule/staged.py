@@ -1,6 +1,5 @@
 """Splits a move into steps on a box that stays in cache: fill it, convert it, write it out."""
 
-import math
 from collections.abc import Callable, Sequence
 
 from jittensor_kernels.cpu.host import LINE
@@ -9,7 +8,7 @@ from jittensor_kernels.cpu.records import SCRATCH_BYTES, Staged, Unaligned
 from jittensor_kernels.cpu.schedule.boxes import Boxes, box_count, offset_table
 from jittensor_kernels.cpu.schedule.job import Job, Traffic, pair_bytes, stores
 from jittensor_kernels.cpu.schedule.lookahead import lookahead
-from jittensor_kernels.move import Conversion, Loop, Move
+from jittensor_kernels.move import Conversion, Loop, Move, positions
 from jittensor_kernels.simplify import merge
 
 Scheduler = Callable[[Move, Traffic], Job]
@@ -28,7 +27,7 @@ def staged_job(move: Move, traffic: Traffic, schedule: Scheduler) -> Job:
     """Schedule a conversion, or a copy that can only be streamed by way of scratch."""
     boxes = _cut(move)
     pair, inside = pair_bytes(move), [loop for loop in boxes.inside if loop.extent > 1]
-    dense = [math.prod(loop.extent for loop in inside[i + 1 :]) for i in range(len(inside))]
+    dense = [positions(inside[i + 1 :]) for i in range(len(inside))]
     job = Job(move)
 
     def nest(src: Sequence[int], dst: Sequence[int], coef: Sequence[int] = ()) -> list[Loop]:

@@ -9,7 +9,7 @@ from jittensor_kernels.cpu.records import MAX_COLUMNS, MAX_ROWS, Level, Tiles
 from jittensor_kernels.cpu.schedule.boxes import box_count, level
 from jittensor_kernels.cpu.schedule.job import Job, Traffic, stores
 from jittensor_kernels.cpu.variants import Tile
-from jittensor_kernels.move import Loop, Move
+from jittensor_kernels.move import Loop, Move, positions
 
 TILE_ITEMS = (1, 2, 3, 4, 5, 6, 7, 8, 16)
 
@@ -22,8 +22,9 @@ BAND_BYTES = 1024
 """Of each row, at least. Far-apart rows each cost a page walk and a new stream of reads."""
 UNIT_BYTES = 16 << 10
 """The next unit is prefetched while this one is moved, so both should fit the nearest cache."""
-SWEEP = (8 << 10, 256)
-"""The bytes of a unit and of a band, where units follow the rows."""
+FOLLOWING_UNIT_BYTES = 8 << 10
+FOLLOWING_BAND_BYTES = 256
+"""Units that follow the rows go on with the same streams of reads, so they can be smaller."""
 
 
 class Transposition(NamedTuple):
@@ -37,11 +38,11 @@ class Transposition(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return _extent(self.down)
+        return positions(self.down)
 
     @property
     def columns(self) -> int:
-        return _extent(self.across)
+        return positions(self.across)
 
     @property
     def outer_levels(self) -> list[Level]:
@@ -91,7 +92,7 @@ def find_transposition(move: Move, host: Host) -> Transposition | None:
     down: list[Loop] = []
     across: list[Loop] = []
     while True:
-        rows, columns = _extent(down), _extent(across)
+        rows, columns = positions(down), positions(across)
         below = [loop for loop in outer if loop.dst == rows * item]
         beside = [loop for loop in outer if abs(loop.src) == columns * item]
         if not below and not beside:
@@ -102,7 +103,7 @@ def find_transposition(move: Move, host: Host) -> Transposition | None:
         )
         side.append(loop)
         outer.remove(loop)
-    tile = _choose_tile(item, _extent(down), _extent(across), host)
+    tile = _choose_tile(item, positions(down), positions(across), host)
     return Transposition(move, down, across, outer, tile) if tile and down and across else None
 
 
@@ -112,7 +113,8 @@ def _tiles_job(found: Transposition, traffic: Traffic) -> Job:
     # Streamed columns need no locality, so small units can follow a strip's rows to their end. Each
     # unit then lists its columns anew, which is too slow if their loops are short.
     follows_rows = stream and found.across[0].extent >= tile.columns
-    unit_bytes, band_bytes = SWEEP if follows_rows else (UNIT_BYTES, BAND_BYTES)
+    unit_bytes = FOLLOWING_UNIT_BYTES if follows_rows else UNIT_BYTES
+    band_bytes = FOLLOWING_BAND_BYTES if follows_rows else BAND_BYTES
     area = unit_bytes // tile.slot
     strip = max(STRIP_BYTES // tile.slot, STRIP_ROWS, area // columns)
     strip = _block(rows, min(strip, MAX_ROWS // 2), tile.rows)
@@ -158,7 +160,3 @@ def _block(extent: int, wanted: int, multiple: int) -> int:
     """Cut `extent` into nearly equal blocks of whole tiles, each under twice `wanted`."""
     count = max(1, extent // wanted)
     return -(-extent // (count * multiple)) * multiple
-
-
-def _extent(loops: list[Loop]) -> int:
-    return math.prod(loop.extent for loop in loops)
