@@ -117,9 +117,11 @@ def test_numpy_sees_the_same_memory_and_dtype(dtype):
     assert not np.shares_memory(np.array(jt.Tensor(source)), source)
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="needs __buffer__")
 def test_a_tensor_is_a_buffer():
-    assert memoryview(jt.Tensor(arange(2, 2))).tolist() == [[0, 1], [2, 3]]
+    t = jt.Tensor(arange(2, 2))
+    # memoryview looks for __buffer__ only from Python 3.12 on.
+    view = memoryview(t) if sys.version_info >= (3, 12) else t.__buffer__(0)
+    assert view.tolist() == [[0, 1], [2, 3]]
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u8", "f2", "c16", BFLOAT16, FLOAT8], ids=str)
