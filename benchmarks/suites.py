@@ -13,6 +13,7 @@ from jittensor_kernels.cuda.runtime import is_simulated
 SCALE = float(os.environ.get("JITTENSOR_ASV_SCALE", "1"))
 SECONDS = 0.25 * min(SCALE, 1)
 SKIPPED = math.nan
+USUAL_RIVALS = ("numpy", "torch", "copy")
 
 
 def _benchmark(
@@ -44,12 +45,12 @@ def _benchmark(
 
 track_everyday = _benchmark("everyday")
 track_ttc57 = _benchmark("ttc57")
-track_sweep = _benchmark("sweep", rivals=("numpy", "torch", "copy"))
-track_allocating = _benchmark("allocating", rivals=("numpy", "torch", "copy"))
-track_consumer = _benchmark("consumer", rivals=("numpy", "torch", "copy"))
-track_select = _benchmark("select", rivals=("numpy", "torch", "copy"))
-track_reshape = _benchmark("reshape", rivals=("numpy", "torch", "copy"))
-track_blocked = _benchmark("blocked", rivals=("numpy", "torch", "copy"))
+track_sweep = _benchmark("sweep", rivals=USUAL_RIVALS)
+track_allocating = _benchmark("allocating", rivals=USUAL_RIVALS)
+track_consumer = _benchmark("consumer", rivals=USUAL_RIVALS)
+track_select = _benchmark("select", rivals=USUAL_RIVALS)
+track_reshape = _benchmark("reshape", rivals=USUAL_RIVALS)
+track_blocked = _benchmark("blocked", rivals=USUAL_RIVALS)
 track_fused = _benchmark("fused", rivals=("numpy", "torch", "opencv", "copy"))
 track_calls = _benchmark("calls", rivals=("numpy", "torch"))
 track_startup = _benchmark("startup", rivals=("import numpy", "import numba"))

@@ -96,9 +96,10 @@ def pad(
     parts = list(map(_bordered, x.spans(), pairs, itertools.repeat(mode)))
     if mode in ("constant", "edge") and x.excess(map(_padded_edges, parts)) > 1:
         # Each padded axis takes an equal share of the room that the input's chunks leave.
-        room = x.chunk_limit / math.prod(max(longest(edges), 1) for edges in x.edges)
+        chunk_shape = [max(longest(edges), 1) for edges in x.edges]
+        room = x.chunk_limit / math.prod(chunk_shape)
         growth = room ** (1 / sum(map(any, pairs)))
-        steps = [max(int(max(longest(edges), 1) * growth), 1) for edges in x.edges]
+        steps = [max(int(extent * growth), 1) for extent in chunk_shape]
         parts = list(map(_cut_borders, x.spans(), pairs, steps, itertools.repeat(mode)))
     places = [spans_between(_padded_edges(own)) for own in parts]
     chunks = list(map(lengths, places))

@@ -108,3 +108,7 @@ class Move(NamedTuple):
     @property
     def dst_itemsize(self) -> int:
         return ITEMSIZES[self.conversion.dst] if self.conversion else self.itemsize
+
+    @property
+    def wider_itemsize(self) -> int:
+        return max(self.itemsize, self.dst_itemsize)

@@ -21,7 +21,7 @@ BOX_BYTES = 128 << 20
 
 def is_huge_transposition(move: Move) -> bool:
     """Whether a move is several boxes large, and reads in another order than it writes."""
-    nbytes = move.size * max(move.itemsize, move.dst_itemsize)
+    nbytes = move.size * move.wider_itemsize
     if nbytes <= 2 * BOX_BYTES or move.gather or move.dst_loops is not None:
         return False
     return transposes(simplify(move))
@@ -44,7 +44,7 @@ def run_in_boxes(move: Move, addresses: Sequence[int], run: Callable[[Move], Non
 
 def _boxes(move: Move) -> Iterator[Move]:
     """Yield boxes in destination order, so that the system can join their writes."""
-    items = max(1, BOX_BYTES // max(move.itemsize, move.dst_itemsize))
+    items = max(1, BOX_BYTES // move.wider_itemsize)
     boxes = Boxes(move.loops)
     boxes.cover_destination(math.isqrt(items))
     boxes.cover_source(math.isqrt(items))

@@ -77,7 +77,7 @@ def _is_worth_staging(move: Move) -> bool:
     strides = [abs(loop.src) for loop in move.loops if loop.src]
     if not strides:
         return False
-    run_bytes = inner.extent * max(move.itemsize, move.dst_itemsize)
+    run_bytes = inner.extent * move.wider_itemsize
     if abs(inner.src) <= min(strides) and run_bytes >= LONG_RUN_BYTES:
         return False
     if strides != sorted(strides, reverse=True):

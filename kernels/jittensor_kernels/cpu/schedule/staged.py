@@ -132,7 +132,7 @@ def _cut(move: Move) -> Boxes:
         boxes = Boxes(move.loops)
         boxes.cover_destination(stretch // move.dst_itemsize)
         boxes.cover_source(SOURCE_BYTES // move.itemsize)
-        boxes.fill(BOX_BYTES // max(move.itemsize, move.dst_itemsize))
+        boxes.fill(BOX_BYTES // move.wider_itemsize)
         if boxes.items * scratch_item <= SCRATCH_BYTES // 4:
             return boxes
         stretch //= 2
