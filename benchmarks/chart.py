@@ -9,9 +9,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from jittensor._bench.measure import BEST_PEER, OURS, Result, mean_speedups
-from jittensor._bench.report import title
-from jittensor._bench.workloads import MAP_DTYPES
+from jittensor_bench.measure import BEST_PEER, OURS, Result, mean_speedups
+from jittensor_bench.report import title
+from jittensor_bench.workloads import MAP_DTYPES
 
 OUR_COLOUR, PEER_COLOUR, INK = "#0072b2", "#e69f00", "#333333"
 BAR = 0.38

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench.timing import best_seconds, wall_clock
+from jittensor_bench.timing import best_seconds, wall_clock
 
 from .suites import SCALE, SECONDS, SKIPPED
 

@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Iterable
 
 import jittensor as jt
-from jittensor._bench import busy, in_place, suites
-from jittensor._bench.command import PEERS, installed_peers
-from jittensor._bench.measure import OURS, OURS_ON_TORCH, WrongResultError, checked_seconds
+from jittensor_bench import busy, in_place, suites
+from jittensor_bench.command import PEERS, installed_peers
+from jittensor_bench.measure import OURS, OURS_ON_TORCH, WrongResultError, checked_seconds
 from jittensor_kernels.cuda.runtime import is_simulated
 
 SCALE = float(os.environ.get("JITTENSOR_ASV_SCALE", "1"))

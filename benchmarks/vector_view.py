@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench.timing import best_seconds, wall_clock
+from jittensor_bench.timing import best_seconds, wall_clock
 
 from .suites import SECONDS, SKIPPED
 

@@ -3,11 +3,17 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
 
 import jittensor as jt
-from jittensor._bench import command as bench
 from jittensor._cli import warmup
 from jittensor._cli.info import facts
+
+if find_spec("jittensor_bench") is None:  # This is a checkout that has not been installed.
+    sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
+
+from jittensor_bench import command as bench
 
 INTERRUPTED = 130
 

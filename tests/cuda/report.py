@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+SOURCE_ROOTS = [str(ROOT / folder) for folder in ("", "kernels", "benchmarks")]
 SECONDS = 590
 
 PYTHON = [sys.executable, "-m"]
@@ -46,7 +47,7 @@ STEPS = [
 
 def run_step(command, seconds, report):
     """Run a command with its output in the report, and return how it ended."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "kernels")])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(SOURCE_ROOTS)}
     try:
         process = subprocess.Popen(
             command, cwd=ROOT, env=environment, stdout=report, stderr=report, start_new_session=True

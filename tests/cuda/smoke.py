@@ -8,8 +8,8 @@ import sys
 import traceback
 from importlib.util import find_spec
 
-from jittensor._bench import suites
-from jittensor._bench.cpu import import_torch
+from jittensor_bench import suites
+from jittensor_bench.cpu import import_torch
 
 SUITES = ("small", "moves", "weights", "programs", "in_place")
 

@@ -9,7 +9,7 @@ import weakref
 import numpy as np
 import pytest
 
-from jittensor._bench.workloads import EVERYDAY, TTC57
+from jittensor_bench.workloads import EVERYDAY, TTC57
 from jittensor_kernels.cuda import runtime
 from jittensor_kernels.cuda.arguments import SLOTS
 from jittensor_kernels.cuda.shared import MAX_SHARED_BYTES

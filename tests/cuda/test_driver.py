@@ -308,7 +308,7 @@ def test_the_benchmark_s_events_enclose_exactly_the_timed_calls(tmp_path):
 
 @pytest.mark.parametrize("suite", smoke.SUITES)
 def test_the_first_check_on_hardware_finds_every_result_right(suite, monkeypatch, capsys):
-    monkeypatch.setattr("jittensor._bench.routines.MIN_PASSES", 1)
-    monkeypatch.setattr("jittensor._bench.timing.MIN_SAMPLES", 1)
+    monkeypatch.setattr("jittensor_bench.routines.MIN_PASSES", 1)
+    monkeypatch.setattr("jittensor_bench.timing.MIN_SAMPLES", 1)
     assert smoke.main(1e-3, [suite]) == 0
     assert {line.split()[-1] for line in capsys.readouterr().out.splitlines()} == {"right"}

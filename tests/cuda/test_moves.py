@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from jittensor._bench.workloads import EVERYDAY, TTC57
+from jittensor_bench.workloads import EVERYDAY, TTC57
 from jittensor_kernels.address import address_of
 from jittensor_kernels.backends import backend_for
 from jittensor_kernels.cuda import direct, runtime

@@ -20,8 +20,9 @@ def shared_model(name):
 
 
 def copy_packages(site):
-    """Put a copy of both packages in the folder `site`, as an install would, and return it."""
-    for package in ROOT / "jittensor", ROOT / "kernels" / "jittensor_kernels":
+    """Put a copy of our packages in the folder `site`, as an install would, and return it."""
+    for name in "jittensor", "kernels/jittensor_kernels", "benchmarks/jittensor_bench":
+        package = ROOT / name
         shutil.copytree(package, site / package.name, ignore=shutil.ignore_patterns("__pycache__"))
     return site
 

@@ -18,8 +18,8 @@ BENCHMARKS = [
 # One process for them all, since asv starts one per case and would take minutes. The peers that
 # compile every case are left to the tests of `bench`, and `warmup` to its own.
 RUN_ALL = """
-import json, pkgutil, sys
-from jittensor._bench import routines, service, timing
+import benchmarks, json, pkgutil, sys
+from jittensor_bench import routines, service, timing
 timing.MIN_SAMPLES = routines.MIN_PASSES = 1
 routines.wait_until_idle = lambda: None
 service.WARMUP = ("-c", "pass")

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from jittensor._bench import cuda, routines
 from jittensor._cli.main import main
+from jittensor_bench import cuda, routines
 from tests.tools.checkout import output_of, run_python
 
 L2_BYTES = 1 << 20

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 import jittensor as jt
-from jittensor._bench import busy, service
-from jittensor._bench.measure import OURS
-from jittensor._bench.small import SMALL
 from jittensor._cli.main import main
+from jittensor_bench import busy, service
+from jittensor_bench.measure import OURS
+from jittensor_bench.small import SMALL
 
 
 def test_spinners_are_reaped_after_an_error():

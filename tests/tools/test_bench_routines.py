@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from jittensor._bench import routines, suites
-from jittensor._bench.draw import COMMON_DTYPES, Draw
-from jittensor._bench.measure import OURS, OURS_ON_TORCH, Result, mean_speedups
-from jittensor._bench.programs import PROGRAMS
-from jittensor._bench.report import PairedTable
-from jittensor._bench.routines import Routine
-from jittensor._bench.small import SMALL
 from jittensor._cli.main import main
+from jittensor_bench import routines, suites
+from jittensor_bench.draw import COMMON_DTYPES, Draw
+from jittensor_bench.measure import OURS, OURS_ON_TORCH, Result, mean_speedups
+from jittensor_bench.programs import PROGRAMS
+from jittensor_bench.report import PairedTable
+from jittensor_bench.routines import Routine
+from jittensor_bench.small import SMALL
 from tests.tools.checkout import ROOT
 
 TRANSPOSE = Routine(

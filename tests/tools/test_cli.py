@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from jittensor._bench import suites, timing, workloads
-from jittensor._bench.measure import Result, mean_speedups, measure
-from jittensor._bench.report import RateTable
 from jittensor._cli.main import main
+from jittensor_bench import suites, timing, workloads
+from jittensor_bench.measure import Result, mean_speedups, measure
+from jittensor_bench.report import RateTable
 from tests.tools.checkout import ROOT, output_of
 
 TINY = ["--scale", "1e-3", "--seconds", "1e-4"]

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench.draw import Draw
-from jittensor._bench.routines import Arguments, Routine
+from jittensor_bench.draw import Draw
+from jittensor_bench.routines import Arguments, Routine
 
 COUNTS = (10, 1000, 100_000)
 AXES = {"first": 0, "middle": 1, "last": -1}

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench import joins
-from jittensor._bench.draw import Draw
-from jittensor._bench.programs import PROGRAMS
-from jittensor._bench.routines import Arguments, Routine
-from jittensor._bench.transforms import permuted
+from jittensor_bench import joins
+from jittensor_bench.draw import Draw
+from jittensor_bench.programs import PROGRAMS
+from jittensor_bench.routines import Arguments, Routine
+from jittensor_bench.transforms import permuted
 
 CALLS = 200
 BLOCK = 8

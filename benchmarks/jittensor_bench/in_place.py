@@ -3,13 +3,13 @@
 from functools import partial
 
 import jittensor as jt
-from jittensor._bench import data
-from jittensor._bench.data import Array
-from jittensor._bench.measure import OURS
-from jittensor._bench.routines import HOST, Place
-from jittensor._bench.timing import Action, Trial, wall_clock
-from jittensor._bench.transforms import resized
-from jittensor._bench.workloads import Shape
+from jittensor_bench import data
+from jittensor_bench.data import Array
+from jittensor_bench.measure import OURS
+from jittensor_bench.routines import HOST, Place
+from jittensor_bench.timing import Action, Trial, wall_clock
+from jittensor_bench.transforms import resized
+from jittensor_bench.workloads import Shape
 
 COPY = "copy"
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench.data import Array
-from jittensor._bench.draw import Draw
-from jittensor._bench.routines import Arguments, Routine
-from jittensor._bench.small import CALLS
-from jittensor._bench.transforms import resized
+from jittensor_bench.data import Array
+from jittensor_bench.draw import Draw
+from jittensor_bench.routines import Arguments, Routine
+from jittensor_bench.small import CALLS
+from jittensor_bench.transforms import resized
 
 FRAME, HOP = 400, 160
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench.data import Array
-from jittensor._bench.transforms import Idiom, Transform, copies_of
-from jittensor._bench.workloads import Shape
+from jittensor_bench.data import Array
+from jittensor_bench.transforms import Idiom, Transform, copies_of
+from jittensor_bench.workloads import Shape
 
 OPENCV_DTYPES = ("uint8", "int16", "float32", "float64")
 OPENCV_CHANNELS = 4

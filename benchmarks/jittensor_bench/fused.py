@@ -6,7 +6,7 @@ import numpy as np
 
 import jittensor as jt
 from jittensor._annotations import Mode
-from jittensor._bench.transforms import Transform, permuted, resized
+from jittensor_bench.transforms import Transform, permuted, resized
 
 MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 STD = np.array([0.229, 0.224, 0.225], np.float32)

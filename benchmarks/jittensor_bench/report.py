@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
-from jittensor._bench.measure import BEST_PEER, OURS, OURS_ON_TORCH, Result, mean_speedups
+from jittensor_bench.measure import BEST_PEER, OURS, OURS_ON_TORCH, Result, mean_speedups
 
 TITLES = {
     "numpy": "NumPy",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from jittensor._bench import (
+from jittensor_bench import (
     autograd,
     busy,
     cpu,
@@ -19,15 +19,15 @@ from jittensor._bench import (
     weights,
     workloads,
 )
-from jittensor._bench.joins import JOINS
-from jittensor._bench.measure import Case, Result, measure
-from jittensor._bench.moves import MOVES
-from jittensor._bench.programs import PROGRAMS
-from jittensor._bench.report import PairedTable, RateTable, StallTable, TimeTable
-from jittensor._bench.small import SMALL
-from jittensor._bench.timing import Trial
-from jittensor._bench.transforms import Transform
-from jittensor._bench.workloads import EVERYDAY, Permutation
+from jittensor_bench.joins import JOINS
+from jittensor_bench.measure import Case, Result, measure
+from jittensor_bench.moves import MOVES
+from jittensor_bench.programs import PROGRAMS
+from jittensor_bench.report import PairedTable, RateTable, StallTable, TimeTable
+from jittensor_bench.small import SMALL
+from jittensor_bench.timing import Trial
+from jittensor_bench.transforms import Transform
+from jittensor_bench.workloads import EVERYDAY, Permutation
 
 Transforms = dict[str, Callable[[float], Transform]]
 """Transforms by name, each built from the factor that scales its size."""

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import jittensor as jt
-from jittensor._bench import cuda, suites
-from jittensor._bench.measure import Case, Result, mean_speedups
+from jittensor_bench import cuda, suites
+from jittensor_bench.measure import Case, Result, mean_speedups
 
 # Each device's peers, with the modules that they need.
 PEERS = {

@@ -13,11 +13,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import jittensor as jt
-from jittensor._bench import data
-from jittensor._bench.measure import OURS, WRONG_RESULT, Result
-from jittensor._bench.programs import PROGRAMS
-from jittensor._bench.timing import Action
-from jittensor._bench.transforms import resized
+from jittensor_bench import data
+from jittensor_bench.measure import OURS, WRONG_RESULT, Result
+from jittensor_bench.programs import PROGRAMS
+from jittensor_bench.timing import Action
+from jittensor_bench.transforms import resized
 
 ONE_THREAD = "one thread"
 LEAST_SECONDS = 2

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench.draw import Draw
-from jittensor._bench.fused import MEAN, ROUNDING, STD
-from jittensor._bench.routines import Arguments, Routine
+from jittensor_bench.draw import Draw
+from jittensor_bench.fused import MEAN, ROUNDING, STD
+from jittensor_bench.routines import Arguments, Routine
 
 VOCABULARY = 20000
 CONTEXT = 512

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jittensor._bench.workloads import Shape
+from jittensor_bench.workloads import Shape
 
 MAX_CHANNELS = 16
 MAX_RANK = 10

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jittensor._bench import data
-from jittensor._bench.cpu import import_torch
-from jittensor._bench.draw import Draw
-from jittensor._bench.measure import OURS, OURS_ON_TORCH, WRONG_RESULT, Result
-from jittensor._bench.timing import wait_until_idle
+from jittensor_bench import data
+from jittensor_bench.cpu import import_torch
+from jittensor_bench.draw import Draw
+from jittensor_bench.measure import OURS, OURS_ON_TORCH, WRONG_RESULT, Result
+from jittensor_bench.timing import wait_until_idle
 
 MIN_PASSES = 5
 

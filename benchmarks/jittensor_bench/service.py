@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import sys
 import time
@@ -12,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench import processes
-from jittensor._bench.draw import COMMON_DTYPES, Draw
-from jittensor._bench.measure import OURS, WRONG_RESULT, Result
-from jittensor._bench.programs import PROGRAMS
-from jittensor._bench.routines import Arguments, Routine
-from jittensor._bench.small import SMALL
+from jittensor_bench import processes
+from jittensor_bench.draw import COMMON_DTYPES, Draw
+from jittensor_bench.measure import OURS, WRONG_RESULT, Result
+from jittensor_bench.programs import PROGRAMS
+from jittensor_bench.routines import Arguments, Routine
+from jittensor_bench.small import SMALL
 
 STALL_SECONDS = 0.02
 RANDOM_CALLS = 20_000
@@ -84,7 +85,11 @@ def measure(scale: float, seed: int, name: str, peers: Sequence[str], budget: fl
             processes.python(*WARMUP, **cache).check_returncode()
         for side in [OURS, *(["numpy"] if "numpy" in peers else [])]:
             process = processes.python(
-                "-m", __name__, json.dumps([name, side, scale, seed, limit]), **cache
+                "-m",
+                __name__,
+                json.dumps([name, side, scale, seed, limit]),
+                PYTHONPATH=os.pathsep.join(sys.path),  # A checkout adds this package at run time.
+                **cache,
             )
             process.check_returncode()
             if figures := json.loads(process.stdout):

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jittensor as jt
-from jittensor._bench.cpu import import_torch
-from jittensor._bench.measure import OURS
-from jittensor._bench.timing import Action, Trial
+from jittensor_bench.cpu import import_torch
+from jittensor_bench.measure import OURS
+from jittensor_bench.timing import Action, Trial
 
 
 class Layer(NamedTuple):

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench import data, processes
-from jittensor._bench.cpu import import_torch
-from jittensor._bench.data import Array
-from jittensor._bench.fused import MEAN, ROUNDING, STD
-from jittensor._bench.timing import Action, Trial, wall_clock
+from jittensor_bench import data, processes
+from jittensor_bench.cpu import import_torch
+from jittensor_bench.data import Array
+from jittensor_bench.fused import MEAN, ROUNDING, STD
+from jittensor_bench.timing import Action, Trial, wall_clock
 
 DIMS = (2, 0, 1)
 SHAPE = (3, 4, 5)

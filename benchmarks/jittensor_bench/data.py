@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jittensor._bench.transforms import Transform
-from jittensor._bench.workloads import Shape
+from jittensor_bench.transforms import Transform
+from jittensor_bench.workloads import Shape
 
 Array = NDArray[Any]
 

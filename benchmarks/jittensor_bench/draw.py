@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from jittensor._bench import data
-from jittensor._bench.data import Array
-from jittensor._bench.workloads import Shape
+from jittensor_bench import data
+from jittensor_bench.data import Array
+from jittensor_bench.workloads import Shape
 
 COMMON_DTYPES = ("uint8", "float16", "int32", "float32", "int64", "float64")
 FEWEST_ITEMS = 16

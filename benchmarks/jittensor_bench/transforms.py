@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench import opencv
-from jittensor._bench.timing import Action
-from jittensor._bench.workloads import Permutation, Shape
+from jittensor_bench import opencv
+from jittensor_bench.timing import Action
+from jittensor_bench.workloads import Permutation, Shape
 
 Idiom = Callable[[Any, Any, Any], Any]
 """`idiom(library, x, out)` returns the result. `out` is None where the transform allocates."""

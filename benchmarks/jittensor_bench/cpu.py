@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench import data
-from jittensor._bench.data import Array
-from jittensor._bench.timing import Action, Trial
-from jittensor._bench.transforms import Transform
+from jittensor_bench import data
+from jittensor_bench.data import Array
+from jittensor_bench.timing import Action, Trial
+from jittensor_bench.transforms import Transform
 
 ONNX_OPSET = 17
 

@@ -5,7 +5,7 @@ import tracemalloc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from jittensor._bench.timing import Action, Trial, best_seconds, wait_until_idle, wall_clock
+from jittensor_bench.timing import Action, Trial, best_seconds, wait_until_idle, wall_clock
 
 OURS = "jittensor"
 OURS_ON_TORCH = "jittensor on torch"

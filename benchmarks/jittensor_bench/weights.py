@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench import cpu, data
-from jittensor._bench.data import Array
-from jittensor._bench.timing import Action, Trial
 from jittensor._dtypes import as_dtype
+from jittensor_bench import cpu, data
+from jittensor_bench.data import Array
+from jittensor_bench.timing import Action, Trial
 
 SIDE, BLOCK, GROUP = 4096, 128, 32
 FLOAT8, HIGHEST_FLOAT8 = "float8_e4m3fn", 448

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 import jittensor as jt
-from jittensor._bench import data, weights
-from jittensor._bench.data import Array
-from jittensor._bench.routines import Place, as_tensors, converted
-from jittensor._bench.timing import Action, Trial, wall_clock
-from jittensor._bench.transforms import Transform
 from jittensor._devices.cuda import current_gpu
+from jittensor_bench import data, weights
+from jittensor_bench.data import Array
+from jittensor_bench.routines import Place, as_tensors, converted
+from jittensor_bench.timing import Action, Trial, wall_clock
+from jittensor_bench.transforms import Transform
 from jittensor_kernels.address import address_of
 from jittensor_kernels.cuda.runtime import LEGACY_STREAM, is_simulated
 

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from jittensor._bench import assembling
-from jittensor._bench.assembling import random_indices
-from jittensor._bench.transforms import Transform, resized
-from jittensor._bench.workloads import Shape
+from jittensor_bench import assembling
+from jittensor_bench.assembling import random_indices
+from jittensor_bench.transforms import Transform, resized
+from jittensor_bench.workloads import Shape
 
 CASES_OF_A_KIND = 6
 RESULT_BYTES = (64 << 10, 48 << 20)
