@@ -102,7 +102,7 @@ if _typing.TYPE_CHECKING:
     from jittensor._vector_view import VectorView
     from jittensor._warmup import warmup
     from jittensor_kernels.backend import DeviceError
-    from jittensor_kernels.cpu.threads import get_num_threads, set_num_threads
+    from jittensor_kernels.cpu.threads.count import get_num_threads, set_num_threads
 else:
 
     def __getattr__(name):
@@ -111,12 +111,12 @@ else:
         homes = (module for module, names in _ON_DEMAND.items() if name in names)
         with _loading():
             _importlib.import_module("jittensor._libraries")
-            home = _importlib.import_module(next(homes, f"jittensor._operations.{name}"))
+            home = _importlib.import_module(next(homes, f"jittensor._ops.{name}"))
         thing = getattr(home, name)
         # A pickle then names it here, and opening one in a new process comes through here too.
         thing.__module__ = __name__
-        twins = _importlib.import_module("jittensor._pytorch.twins")
-        if home.__name__.startswith("jittensor._operations."):
+        twins = _importlib.import_module("jittensor._interop.torch.twins")
+        if home.__name__.startswith("jittensor._ops."):
             twins.put_in_graph(thing)
         elif not isinstance(thing, type):
             twins.keep_out_of_graph(thing)

@@ -3,19 +3,19 @@
 from jittensor._arrays.kind import Kind
 from jittensor._arrays.kinds import register, register_library, register_trait
 from jittensor._call.call import call
-from jittensor._datasets import DatasetKind, is_dataset
-from jittensor._pytorch.twins import keep_methods_out_of_graph, keep_out_of_graph
+from jittensor._interop.datasets import DatasetKind, is_dataset
+from jittensor._interop.torch.twins import keep_methods_out_of_graph, keep_out_of_graph
 from jittensor._tensor.tensor import Tensor, TensorKind
 
 
 def _pytorch() -> Kind:
-    from jittensor._pytorch.kind import FollowedKind
+    from jittensor._interop.torch.kind import FollowedKind
 
     return FollowedKind()
 
 
 def _symbols() -> Kind:
-    from jittensor._pytorch.kind import SymbolKind
+    from jittensor._interop.torch.kind import SymbolKind
 
     return SymbolKind()
 
@@ -40,7 +40,7 @@ def _cupy() -> Kind:
 
 
 def _dask() -> Kind:
-    from jittensor._dask.graph import DaskKind
+    from jittensor._interop.dask.graph import DaskKind
 
     return DaskKind()
 
@@ -52,7 +52,7 @@ register(Tensor, Kind.on_gpu)
 register_library("torch", "Tensor", _pytorch)
 register_library("torch", "SymInt", _symbols)
 register_library("torch", "SymFloat", _symbols)
-register_library("jittensor._pytorch.tracing", "TracedSize", _symbols)
+register_library("jittensor._interop.torch.tracing", "TracedSize", _symbols)
 register_library("torch.fx", "Proxy", _fx)
 register_library("jax", "Array", _jax)
 register_library("cupy", "ndarray", _cupy)

@@ -8,8 +8,8 @@ from jittensor._devices.device import Device
 from jittensor._devices.names import as_device
 from jittensor_kernels.cpu.catalogue import catalogue
 from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
-from jittensor_kernels.cpu.loader import load_all
-from jittensor_kernels.cpu.supply import Progress, count_cached, machine_code
+from jittensor_kernels.cpu.compiler.loader import load_all
+from jittensor_kernels.cpu.compiler.supply import Progress, count_cached, machine_code
 
 LEVEL_NAMES = tuple(level.value for level in InstructionLevel)
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import jittensor as jt
-from jittensor_kernels.cpu import engine
+from jittensor_kernels.cpu import runtime
 from tests.cuda.moves import tier
 
 collect_ignore = [] if importlib.util.find_spec("torch") else ["pytorch"]
@@ -85,5 +85,5 @@ def device(request):
 @pytest.fixture
 def always_buffered():
     """Run every streamed transposition by the buffered kernel, whatever the processor."""
-    with engine.overridden(forced_buffered=True):
+    with runtime.overridden(forced_buffered=True):
         yield

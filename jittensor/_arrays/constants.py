@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jittensor._arrays.meanings import bare
 from jittensor._checks import brief
 from jittensor._dtypes import DType, number_of
-from jittensor_kernels.passage import is_number
+from jittensor_kernels.conversions import is_number
 
 
 def as_constant(value: Any, dtype: DType) -> NDArray[Any]:

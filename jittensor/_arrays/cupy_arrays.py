@@ -13,7 +13,7 @@ from jittensor._dtypes import DType
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 from jittensor_kernels.memory_views import opaque
-from jittensor_kernels.passage import is_number
+from jittensor_kernels.conversions import is_number
 
 
 class CupyKind(Kind):

@@ -19,7 +19,7 @@ from jittensor._devices.names import as_device
 from jittensor._dtypes import DType, as_dtype, dtype_name
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View, span
-from jittensor_kernels import door
+from jittensor_kernels import entry
 from jittensor_kernels.address import address_of
 from jittensor_kernels.memory_views import Opaque, opaque
 from jittensor_kernels.structs import LARGE_TENSOR_BYTES
@@ -34,7 +34,7 @@ class TorchKind(Kind):
         self.on_host: Allocator = (self.exchange, general) if self.exchange else general
 
     def describe(self, x: Any) -> Operand:
-        if (view := door.views(x, self.exchange, False)) is not None:
+        if (view := entry.views(x, self.exchange, False)) is not None:
             return new_tuple(Operand, (view, None, CPU, x))
         if x.is_neg() or x.is_conj():
             # The memory does not hold the values. A write to this copy would be lost.
@@ -83,7 +83,7 @@ class TorchKind(Kind):
 
     def _new_view(self, x: Any) -> View:
         """Return a view whose base is the tensor, or else whose `owner` is."""
-        view: Any = door.views(x, self.exchange, False)
+        view: Any = entry.views(x, self.exchange, False)
         if view is None:
             view = _memory_of(x).view.view(Opaque)
             view.owner = x

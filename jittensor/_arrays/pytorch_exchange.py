@@ -18,8 +18,8 @@ from torch.utils import _python_dispatch
 
 from jittensor._arrays.dlpack import DTYPE_NAMES
 from jittensor._dtypes import as_dtype
-from jittensor_kernels.cpu.teams import team_of
-from jittensor_kernels.door import capsule_pointer, immortal, permanent_words
+from jittensor_kernels.cpu.threads.openmp import team_of
+from jittensor_kernels.entry import capsule_pointer, immortal, permanent_words
 from jittensor_kernels.record import WORD, Words
 from jittensor_kernels.structs import HEADER, Exchange
 

@@ -11,7 +11,7 @@ from jittensor._arrays.meanings import bare, is_plain, leaves
 from jittensor._arrays.operand import Operand, new_operand
 from jittensor._arrays.streams import Queue, home_stream
 from jittensor._devices.device import CPU, Device
-from jittensor_kernels import door
+from jittensor_kernels import entry
 
 
 def transferred(dense: Operand, device: Device) -> Operand:
@@ -42,7 +42,7 @@ def host_values(x: Any) -> NDArray[Any]:
 def argument_values(x: Any) -> Any:
     """Return what `host_values` does, or `x` itself if PyTorch is following it."""
     kind = known_kinds.get(type(x)) or kind_of(x)
-    if kind.exchange and (view := door.views(x, kind.exchange, False)) is not None:
+    if kind.exchange and (view := entry.views(x, kind.exchange, False)) is not None:
         return view
     if isinstance(x, LITERALS):
         if is_plain(x):
@@ -65,5 +65,5 @@ def _compacted(operand: Operand) -> Operand:
     view, _, device, owner = operand
     dense = new_operand(view.shape, view.dtype, device)
     queue = Queue(device, [dense.owner, owner])
-    door.run(view, None, None, dense.view, None, None, queue, True)
+    entry.run(view, None, None, dense.view, None, None, queue, True)
     return dense

@@ -12,7 +12,7 @@ from jittensor._call.operation import CONSTANT, CUT, INPUT, PICK, STACK, Piece
 from jittensor._checks import Shape, brief, integers
 from jittensor._dtypes import DType, number_of
 from jittensor._geometry.views import View, broadcast
-from jittensor_kernels import door
+from jittensor_kernels import entry
 from jittensor_kernels.memory_views import Opaque
 
 
@@ -50,7 +50,7 @@ class Blocks(NamedTuple):
     def _made(self, source: Any, shape: Shape | None, dtype: DType | None) -> View:
         # The queue takes on the table's owner, and so orders its release after the call's work.
         allocate = NUMPY.allocator(self.queue.device, None) if self.queue else ALIGN_FROM
-        table: View = door.run(source, shape, dtype, None, None, allocate, self.queue, None)
+        table: View = entry.run(source, shape, dtype, None, None, allocate, self.queue, None)
         return table
 
 

@@ -21,9 +21,9 @@ from jittensor._dtypes import as_dtype
 from jittensor._geometry.blocks import zero_padding
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
-from jittensor_kernels import door
+from jittensor_kernels import entry
 from jittensor_kernels.backend import DeviceError
-from jittensor_kernels.door import Refusal
+from jittensor_kernels.entry import Refusal
 
 
 class Request(NamedTuple):
@@ -57,7 +57,7 @@ def call(
         like = x[0] if operation.takes_list else x
         kind = known_kinds.get(type(like)) or kind_of(like)
         allocate, device = kind.on_host, CPU
-        if (view := door.views(x, kind.exchange, operation.takes_list)) is None:
+        if (view := entry.views(x, kind.exchange, operation.takes_list)) is None:
             operand: Any
             if operation.takes_list:
                 operand = _read_each(x, out, scaling)
@@ -87,7 +87,7 @@ def call(
     if kind is not None and out is not None:
         dst = _destination(out, device, tag, queue)
     try:
-        result = door.run(source, shape, dtype, dst, table, allocate, queue, None)
+        result = entry.run(source, shape, dtype, dst, table, allocate, queue, None)
     except Refusal as refusal:
         result = recover(refusal.args, source, shape, dtype, dst, table, allocate, queue)
     if kind is None:
@@ -203,4 +203,4 @@ def check_one_device(*devices: str) -> None:
 def _zero_padding(result: Any, tag: Tag, queue: Any) -> None:
     if tag.is_padded:
         source = CUT, (result,), functools.partial(zero_padding, tag=tag)
-        door.run(source, None, None, result, None, None, queue, True)
+        entry.run(source, None, None, result, None, None, queue, True)

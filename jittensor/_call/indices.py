@@ -13,13 +13,13 @@ from jittensor._arrays.transfer import argument_values, on_host
 from jittensor._call.call import call, follow
 from jittensor._call.scaling import FollowedScaling
 from jittensor._devices.device import CPU
-from jittensor_kernels import door
+from jittensor_kernels import entry
 
 
 def routed_indices(indices: Any, scaling: object, *arrays: Any) -> tuple[Any, Callable[..., Any]]:
     """Return indices for a call on these arrays, and `call` or what takes its place."""
     kind = known_kinds.get(type(indices)) or kind_of(indices)
-    if kind.exchange and (view := door.views(indices, kind.exchange, False)) is not None:
+    if kind.exchange and (view := entry.views(indices, kind.exchange, False)) is not None:
         return view, call
     if isinstance(indices, LITERALS):
         values = argument_values(indices)

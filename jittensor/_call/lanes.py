@@ -14,10 +14,10 @@ from jittensor._geometry.axes import axis_of, replaced
 from jittensor._geometry.groups import stretches
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
-from jittensor_kernels import door
+from jittensor_kernels import entry
 from jittensor_kernels.move import Conversion, Formula
 from jittensor_kernels.number import Number
-from jittensor_kernels.passage import is_swapped
+from jittensor_kernels.conversions import is_swapped
 
 BYTE = np.dtype(np.uint8)
 
@@ -166,8 +166,8 @@ def _pieces(
     for src, dst, coef, *loops_of_nest in nests:
         shape, src_steps, dst_steps, coef_steps = zip(*loops_of_nest, strict=True)
         source, part = (
-            door.strided(x, src, shape, src_steps),
-            door.strided(result, dst, shape, dst_steps),
+            entry.strided(x, src, shape, src_steps),
+            entry.strided(result, dst, shape, dst_steps),
         )
-        pieces.append((LANES, source, part, door.strided(pairs, coef, shape, coef_steps), code))
+        pieces.append((LANES, source, part, entry.strided(pairs, coef, shape, coef_steps), code))
     return pieces

@@ -14,10 +14,10 @@ from jittensor._checks import MismatchError, Shape, check_size, index_error, pos
 from jittensor._devices.device import CPU
 from jittensor._dtypes import DType, movable
 from jittensor._geometry.views import View
-from jittensor_kernels import door
-from jittensor_kernels.door import Refusal
+from jittensor_kernels import entry
+from jittensor_kernels.entry import Refusal
 from jittensor_kernels.memory_views import Opaque
-from jittensor_kernels.passage import passage
+from jittensor_kernels.conversions import passage
 from jittensor_kernels.structs import Reason
 
 _MAX_WORK = 100_000
@@ -67,7 +67,7 @@ def recover(
 
 def _run(*arguments: Any) -> View:
     try:
-        result: View = door.run(*arguments)
+        result: View = entry.run(*arguments)
     except Refusal as refusal:
         return recover(refusal.args, *arguments)
     return result

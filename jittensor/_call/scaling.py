@@ -18,9 +18,9 @@ from jittensor._dtypes import as_dtype
 from jittensor._geometry.axes import Dim, axis_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
-from jittensor_kernels import door
+from jittensor_kernels import entry
 from jittensor_kernels.memory_views import ORIGIN, opaque
-from jittensor_kernels.passage import is_number
+from jittensor_kernels.conversions import is_number
 
 _NO_ITERATORS = frozenset({int, str, bool, tuple, list, dict, np.ndarray, type(None)})
 _NO_NUMBERS = (str, bytes, type(None))
@@ -91,10 +91,10 @@ def scaling_of(scale: Any, bias: Any, scale_dim: Any) -> Scaling | FollowedScali
     shift = bias if scale is None else None
     # Adding -0.0 changes nothing, not even the sign of a zero.
     scale, bias = 1.0 if scale is None else scale, -0.0 if bias is None else bias
-    pairs = door.pairs(scale, bias)
+    pairs = entry.pairs(scale, bias)
     if pairs is None:
         scale, bias = real_values(scale, "scale"), real_values(bias, "bias")
-        if (pairs := door.pairs(scale, bias)) is None:
+        if (pairs := entry.pairs(scale, bias)) is None:
             check_same_length(scale, bias, "scale and bias")
             if scale_dim is None and (lengths := _lengths(scale, bias)):
                 raise _no_axis_error(lengths[0])

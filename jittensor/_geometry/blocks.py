@@ -22,7 +22,7 @@ import numpy as np
 from jittensor._geometry.layout import Layout
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
-from jittensor_kernels import door
+from jittensor_kernels import entry
 from jittensor_kernels.structs import Role
 
 MAX_PIECES = 2**14
@@ -202,7 +202,7 @@ def _view(array: str, prefix: str, layout: Layout, parts: Sequence[Placed], is_r
                 strides.append(_distance(run.start, run.start + step, digits, prefix))
     start = " + ".join(term for term in offset if term != "0") or "0"
     tuples = (f"({''.join(f'{entry}, ' for entry in entries)})" for entries in (shape, strides))
-    return f"door.strided({array}, {start}, {', '.join(tuples)})"
+    return f"entry.strided({array}, {start}, {', '.join(tuples)})"
 
 
 def _distance(first: int, second: int, digits: list[tuple[int, int]], prefix: str) -> str:

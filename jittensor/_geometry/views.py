@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jittensor._checks import MAX_RANK, Shape, check_size
 from jittensor._dtypes import DType
-from jittensor_kernels import door
+from jittensor_kernels import entry
 from jittensor_kernels.memory_views import ORIGIN, opaque
 
 View = NDArray[Any]
@@ -39,7 +39,7 @@ def broadcast(x: View, shape: Shape) -> View:
     added = len(shape) - x.ndim
     steps = zip(x.shape, shape[added:], x.strides, strict=True)
     strides = (0,) * added + tuple([step if old == new else 0 for old, new, step in steps])
-    view: View = door.strided(x, 0, shape, strides)
+    view: View = entry.strided(x, 0, shape, strides)
     return view
 
 
@@ -51,7 +51,7 @@ def repeated(x: View, axis: int, count: int) -> View:
     shape.insert(axis, count)
     strides.insert(axis, 0)
     try:
-        view: View = door.strided(x, 0, tuple(shape), tuple(strides))
+        view: View = entry.strided(x, 0, tuple(shape), tuple(strides))
     except ValueError:
         check_size(tuple(shape), x.itemsize)
         raise
@@ -67,7 +67,7 @@ def windows(x: View, axis: int, size: int, step: int, inner: int) -> View:
     shape[axis], strides[axis] = count, stride * step if count > 1 else stride
     shape.insert(inner, size)
     strides.insert(inner, stride)
-    view: View = door.strided(x, 0, tuple(shape), tuple(strides))
+    view: View = entry.strided(x, 0, tuple(shape), tuple(strides))
     return view
 
 

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from jittensor._operations.concat import concat
-from jittensor._operations.stack import stack
+from jittensor._ops.concat import concat
+from jittensor._ops.stack import stack
 
 _backends: list[type] = []
 """einops finds back ends among its base class's subclasses, which Python holds only weakly."""

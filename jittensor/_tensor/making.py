@@ -22,7 +22,7 @@ from jittensor._geometry.tags import as_tag
 from jittensor._geometry.views import dense_strides
 from jittensor._tensor.einops_backend import register_with_einops
 from jittensor._tensor.tensor import BORROWED, Tensor, borrow
-from jittensor_kernels import door
+from jittensor_kernels import entry
 
 
 def empty(
@@ -87,7 +87,7 @@ def zeros(
     view, _, home, owner = tensor._operand
     zero, queue = np.zeros((), view.dtype), None if home is CPU else Queue(home, [owner])
     source = CUT, (view,), lambda dst: [(CONSTANT, zero, dst)]
-    door.run(source, None, None, view, None, None, queue, True)
+    entry.run(source, None, None, view, None, None, queue, True)
     return tensor
 
 

@@ -15,7 +15,7 @@ from jittensor._dtypes import as_dtype
 from jittensor._geometry.tags import as_tag
 from jittensor._pickling import FORMAT_VERSION, fields_of
 from jittensor_kernels.backend import DeviceError
-from jittensor_kernels.passage import is_extension
+from jittensor_kernels.conversions import is_extension
 
 
 def save(dense: Operand, name: str, protocol: int) -> tuple[Any, ...]:

@@ -49,18 +49,18 @@ from jittensor._geometry.indexing import indexed, part_lengths
 from jittensor._geometry.layout import Layout
 from jittensor._geometry.tags import Tag, as_tag
 from jittensor._geometry.views import BEFORE, broadcast, dense_strides, narrowed
-from jittensor._operations.assign import ASSIGN
-from jittensor._operations.copy import COPY
-from jittensor._operations.flip import FLIP
-from jittensor._operations.index_select import INDEX_SELECT
-from jittensor._operations.permute import PERMUTE
-from jittensor._operations.reshape import RESHAPE
-from jittensor._operations.select import SELECT
-from jittensor._operations.to_layout import TO_LAYOUT, in_place
-from jittensor._operations.unfold import UNFOLD
+from jittensor._ops.assign import ASSIGN
+from jittensor._ops.copy import COPY
+from jittensor._ops.flip import FLIP
+from jittensor._ops.index_select import INDEX_SELECT
+from jittensor._ops.permute import PERMUTE
+from jittensor._ops.reshape import RESHAPE
+from jittensor._ops.select import SELECT
+from jittensor._ops.to_layout import TO_LAYOUT, in_place
+from jittensor._ops.unfold import UNFOLD
 from jittensor._tensor import state
 from jittensor._tensor.einops_backend import register_with_einops
-from jittensor_kernels.passage import is_extension
+from jittensor_kernels.conversions import is_extension
 
 BORROWED = -1
 

@@ -19,6 +19,8 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _OWN_NAME = r"[0-9a-f]{32}\.(kernel|[0-9a-f]{16})"
 """An entry, or the draft of one. The folder may hold other programs' files too."""
 
+_NOT_COMPILED = {"__pycache__", "paging"}
+
 _written = 0
 """Bytes stored since room was last made."""
 
@@ -44,7 +46,7 @@ def source_digest(backend: str) -> str:
         return os.urandom(32).hex()
     root, digest = os.path.dirname(__file__), hashlib.sha256()
     for folder, folders, names in os.walk(root):
-        folders[:] = [backend] if folder == root else sorted({*folders} - {"__pycache__"})
+        folders[:] = [backend, "entry"] if folder == root else sorted({*folders} - _NOT_COMPILED)
         for name in sorted(name for name in names if name.endswith(".py")):
             with open(os.path.join(folder, name), "rb", buffering=0) as source:
                 digest.update(source.read())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jittensor_kernels.cpu.work import BoundMove, NativeLoop
+from jittensor_kernels.cpu.moves import BoundMove, NativeLoop
 from jittensor_kernels.memory_views import opaque, readable
 from jittensor_kernels.move import DESTINATION, ITEMSIZES, NUMBERS, Conversion, Gather, Loop, Move
 from jittensor_kernels.record import WORD, fields

@@ -9,7 +9,7 @@ import pytest
 
 import jittensor as jt
 from jittensor._call import in_place
-from jittensor_kernels import door
+from jittensor_kernels import entry
 from tests.api.support import arange, noise, same
 
 
@@ -91,8 +91,8 @@ def test_an_interrupt_waits_for_the_end(monkeypatch):
         return run(*arguments)
 
     jt.copy(x)
-    run, before = door.run, signal.signal(signal.SIGINT, signal.default_int_handler)
-    monkeypatch.setattr(door, "run", interrupted)
+    run, before = entry.run, signal.signal(signal.SIGINT, signal.default_int_handler)
+    monkeypatch.setattr(entry, "run", interrupted)
     try:
         with pytest.raises(KeyboardInterrupt):
             jt.permute(x, (1, 0), out=out)

@@ -10,7 +10,7 @@ import pytest
 
 import jittensor as jt
 from jittensor._call.operation import JOIN
-from jittensor_kernels import door
+from jittensor_kernels import entry
 from tests.api.support import arange, same
 
 
@@ -93,8 +93,8 @@ def test_an_input_that_changes_shape_in_mid_call_is_refused():
         second.resize(60, refcheck=False)
         return np.zeros(shape, dtype)
 
-    with pytest.raises(door.Refusal):
-        door.run((JOIN, (first, second), 0), None, None, None, None, allocate, None, None)
+    with pytest.raises(entry.Refusal):
+        entry.run((JOIN, (first, second), 0), None, None, None, None, allocate, None, None)
 
 
 @pytest.mark.parametrize("count", [10, 100_000])
@@ -107,10 +107,10 @@ def test_many_ragged_inputs(count, dim):
 
 
 def test_structs_that_have_moved_are_found_out(monkeypatch):
-    door._check_structs()
-    monkeypatch.setattr(door, "TUPLE_HEADER", door.TUPLE_HEADER - 8)
+    entry._check_structs()
+    monkeypatch.setattr(entry, "TUPLE_HEADER", entry.TUPLE_HEADER - 8)
     with pytest.raises(RuntimeError, match=f"NumPy {np.__version__}"):
-        door._check_structs()
+        entry._check_structs()
 
 
 def test_pytorch_s_tensors_are_read_natively_and_from_python_alike(monkeypatch):
@@ -120,7 +120,7 @@ def test_pytorch_s_tensors_are_read_natively_and_from_python_alike(monkeypatch):
     x = torch.arange(24.0).reshape(2, 3, 4)[:, 1:]
     kind = kind_of(x)
     if hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
-        same(door.views(x, kind.exchange, False), x.numpy())
+        same(entry.views(x, kind.exchange, False), x.numpy())
     expected = jt.concat([x, x], 2)
     monkeypatch.setattr(kind, "exchange", 0)
     monkeypatch.setattr(kind, "on_host", kind.allocator(jt.Tensor()._operand.device, None))

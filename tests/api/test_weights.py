@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from jittensor_kernels.cpu import engine
+from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.records import Traffic
 from tests.api import low_precision as naive
 from tests.api.low_precision import FLOATS, INTEGERS, every_code, random_case, same_bits
@@ -151,7 +151,7 @@ def test_gguf_blocks_are_read_in_place():
 @pytest.mark.parametrize("traffic", Traffic)
 def test_any_strides_blocks_and_types(traffic):
     rng = np.random.default_rng(traffic)
-    with engine.overridden(forced_traffic=traffic, forced_threads=2, chunk_bytes=1):
+    with runtime.overridden(forced_traffic=traffic, forced_threads=2, chunk_bytes=1):
         for _ in range(150):
             function, x, arguments, expected = random_case(rng, 60_000)
             same_bits(function(x, **arguments), expected)
@@ -169,7 +169,7 @@ def test_long_columns_are_streamed_to_an_out_that_starts_inside_a_line(start):
     memory = np.zeros(codes.size + 32, np.float32)
     first = -memory.ctypes.data % 64 // 4 + start
     out = memory[first : first + codes.size].reshape(300, 700)
-    with engine.overridden(forced_traffic=Traffic.STREAMED, forced_threads=2):
+    with runtime.overridden(forced_traffic=Traffic.STREAMED, forced_threads=2):
         jt.dequantize(codes.T, scale=scale, out=out)
     same_bits(out, codes.T * scale)
     out[...] = 0

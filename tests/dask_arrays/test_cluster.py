@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from jittensor_kernels.cpu.pool import workers
+from jittensor_kernels.cpu.threads.workers import workers
 from tests.api.support import noise, same
 from tests.safety.calls import MAKERS, random_call, random_values
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from jittensor_kernels import door
-from jittensor_kernels.cpu import threads
+from jittensor_kernels import entry
+from jittensor_kernels.cpu.threads import count
 from tests.api.support import BFLOAT16, arange, same
 from tests.safety.calls import MAKERS, random_call, random_scatter, random_values
 from tests.tools.checkout import output_of
@@ -148,19 +148,19 @@ def test_gathering_reads_only_the_chunks_that_hold_the_indices():
 
 def test_chunks_run_our_kernels_on_one_thread(monkeypatch):
     jt.copy(arange(1))
-    allowed, run = [], door.run
+    allowed, run = [], entry.run
 
     def watched(*args):
         if args[6] is None:  # The check of the whole call queues nothing for the engine.
-            allowed.append(threads.allowed_threads())
+            allowed.append(count.allowed_threads())
         return run(*args)
 
-    monkeypatch.setattr(door, "run", watched)
-    monkeypatch.setattr(threads, "_count", 4)
+    monkeypatch.setattr(entry, "run", watched)
+    monkeypatch.setattr(count, "_count", 4)
     x = arange(8, 6)
     same(jt.permute(da.from_array(x, (4, 2)), (1, 0)).compute(scheduler="threads"), x.T)
     assert allowed == [1] * 6
-    assert threads.allowed_threads() == 4
+    assert count.allowed_threads() == 4
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ import random
 import numpy as np
 import pytest
 
-from jittensor_kernels.cpu import engine
+from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.backend import CpuProgram
 from jittensor_kernels.cpu.catalogue import DOOR, catalogue, kernel_in
-from jittensor_kernels.cpu.families.tiles import TILE_ITEMS
+from jittensor_kernels.cpu.families.tiles.job import TILE_ITEMS
 from jittensor_kernels.cpu.host import LINE, InstructionLevel, host_at
-from jittensor_kernels.cpu.loader import Kernel, load
+from jittensor_kernels.cpu.compiler.loader import Kernel, load
 from jittensor_kernels.cpu.records import VARIANTS, Family, Traffic
-from jittensor_kernels.cpu.shuffles import SHUFFLES
+from jittensor_kernels.cpu.families.narrow.shuffles import SHUFFLES
 from jittensor_kernels.move import (
     ITEMSIZES,
     NUMBERS,
@@ -73,7 +73,7 @@ def asked_for(processor):
 
     programs = [CpuProgram([[move]]) for move in every_kind_of_move()]
     programs.append(CpuProgram(bordered(1001, 252)))
-    with engine.overridden(
+    with runtime.overridden(
         kernels=Words(table.ctypes.data),
         load=id(pretend_to_load),
         is_x86=processor.is_x86,
@@ -82,7 +82,7 @@ def asked_for(processor):
         forced_threads=2,
     ):
         for traffic, buffered in [*itertools.product(Traffic, [False]), (Traffic.STREAMED, True)]:
-            with engine.overridden(forced_traffic=traffic, forced_buffered=buffered):
+            with runtime.overridden(forced_traffic=traffic, forced_buffered=buffered):
                 for program in programs:
                     program.load([0] * 4)
     return asked
@@ -92,10 +92,10 @@ def asked_for(processor):
 def test_the_scheduler_asks_for_the_catalogue_and_nothing_else(level):
     processor = host_at(level)
     # Python loads these itself.
-    started = {Kernel("execute"), Kernel("pool", (False,)), *DOOR.values()}
+    started = {Kernel("cpu.engine.execute"), Kernel("cpu.threads.pool", (False,)), *DOOR.values()}
     members = set(catalogue(processor))
     # Only the door joins a team, checks indices, or has other types of them.
-    started |= {Kernel("bounds"), Kernel("guest")}
+    started |= {Kernel("cpu.engine.bounds"), Kernel("cpu.threads.openmp_worker")}
     started |= {x for x in members if x.module == "lookup" and x.variant[0] != "int64"}
     asked = asked_for(processor) | started
     assert asked <= members

@@ -8,11 +8,11 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from jittensor_kernels.cpu import engine
+from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.backend import CpuBackend, CpuProgram
 from jittensor_kernels.cpu.marshal import Marshalled
 from jittensor_kernels.cpu.records import VARIANTS, Family, Outcome, Traffic
-from jittensor_kernels.cpu.work import NativeMove
+from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.move import NUMBERS, Conversion, Gather, Loop, Move
 from jittensor_kernels.record import Words
 from tests.engine.moves import check, fenced, transposing
@@ -23,7 +23,7 @@ BOUND, COUNT = 100, 3001
 
 
 def execute(words):
-    function, state = engine.entry_point()
+    function, state = runtime.entry_point()
     return ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 4)(function)(state, words.ctypes.data, 0)
 
 
@@ -73,7 +73,7 @@ def test_indices_are_read_in_their_own_type_and_clamped(name, width, how, thread
 def test_a_huge_transposition_is_handed_back_unwritten():
     src, dst = np.ones(1 << 16, np.uint8), np.zeros(1 << 16, np.uint8)
     copy, transposition = Move((), 1 << 16), transposing([256, 256], [1, 0], 1)
-    with engine.overridden(huge_bytes=1000):
+    with runtime.overridden(huge_bytes=1000):
         for moves, outcome in ([copy, transposition], Outcome.HUGE), ([copy], Outcome.DONE):
             assert not dst.any()
             words = Marshalled([moves]).bound_to([dst.ctypes.data, src.ctypes.data])
@@ -81,7 +81,7 @@ def test_a_huge_transposition_is_handed_back_unwritten():
     assert dst.all()
 
 
-@pytest.mark.parametrize("huge_bytes", [engine.HUGE_BYTES, 40_000], ids=["whole", "paged"])
+@pytest.mark.parametrize("huge_bytes", [runtime.HUGE_BYTES, 40_000], ids=["whole", "paged"])
 @pytest.mark.parametrize("name", ["ragged", "split", "converted tiles", "a scale an item"])
 def test_whichever_kernel_fails_to_load_nothing_is_written(name, huge_bytes):
     buffers = [np.full(1 << 20, 0x3C * number, np.uint8) for number in range(3)]
@@ -93,12 +93,12 @@ def test_whichever_kernel_fails_to_load_nothing_is_written(name, huge_bytes):
         loads_left -= 1
         if loads_left < 0:
             raise OSError("no compiler")
-        return engine._load(slot)
+        return runtime._load(slot)
 
     for allowed in range(20):
         table, loads_left = np.zeros(len(Family) * VARIANTS, np.int64), allowed
         changes = {"kernels": Words(table.ctypes.data), "load": id(load_a_few)}
-        with engine.overridden(**changes, huge_bytes=huge_bytes, forced_traffic=Traffic.STREAMED):
+        with runtime.overridden(**changes, huge_bytes=huge_bytes, forced_traffic=Traffic.STREAMED):
             try:
                 CpuBackend().prepare([[Move((), 64)], [CASES[name][0]]]).run(addresses)
             except OSError:

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from jittensor_kernels.cpu import engine
+from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.backend import CpuProgram
-from jittensor_kernels.cpu.families.buffered import BufferedJob
-from jittensor_kernels.cpu.families.tiles import MAX_COLUMNS, MAX_ROWS
+from jittensor_kernels.cpu.families.buffered.job import BufferedJob
+from jittensor_kernels.cpu.families.tiles.job import MAX_COLUMNS, MAX_ROWS
 from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, TABLE_BYTES, Family, Traffic
 from jittensor_kernels.move import DESTINATION, Conversion, Gather, Loop, Move
@@ -279,7 +279,7 @@ def test_a_copy_streams_only_once_it_outgrows_the_caches():
 def test_pages_are_touched_only_where_the_move_writes(thread_count):
     dense = transposing([160, 201], [1, 0], 4, [0])
     apart = dense._replace(loops=(dense.loops[0]._replace(dst=2048 + 640), dense.loops[1]))
-    with engine.overridden(huge_page=4096):
+    with runtime.overridden(huge_page=4096):
         stages = [check(x, random.Random(0), Traffic.STREAMED).explain() for x in (dense, apart)]
     assert ["then" in words for words in stages] == [True, False]
 

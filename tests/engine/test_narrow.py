@@ -8,14 +8,14 @@ import re
 import numpy as np
 import pytest
 
-from jittensor_kernels.cpu.families.narrow import follows_masks
+from jittensor_kernels.cpu.families.narrow.job import follows_masks
 from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
 from jittensor_kernels.cpu.kernel import Kernel
-from jittensor_kernels.cpu.loader import link
-from jittensor_kernels.cpu.native.compiler import emitted, optimised
-from jittensor_kernels.cpu.native.schedule.sizes import LONG_FILL_BYTES
+from jittensor_kernels.cpu.compiler.loader import link
+from jittensor_kernels.cpu.compiler.codegen import emitted, optimised
+from jittensor_kernels.cpu.engine.sizes import LONG_FILL_BYTES
 from jittensor_kernels.cpu.records import Traffic
-from jittensor_kernels.cpu.shuffles import SHUFFLES, Shuffle
+from jittensor_kernels.cpu.families.narrow.shuffles import SHUFFLES, Shuffle
 from jittensor_kernels.move import Loop, Move
 from tests.engine.moves import SRC, check, fenced, reach, transposing
 
@@ -97,9 +97,9 @@ def test_compiled_shuffle(shuffle, thread_count):
 @pytest.mark.skipif(not host().is_x86, reason="needs an x86-64 processor")
 @pytest.mark.parametrize("level", [InstructionLevel.AVX512, InstructionLevel.AVX512_VBMI])
 def test_the_shuffles_of_a_wider_level_are_right_when_compiled_for_this_one(level):
-    _, machine = optimised(Kernel("shuffle", SHUFFLES[:1]), host())
+    _, machine = optimised(Kernel("cpu.families.narrow.shuffle", SHUFFLES[:1]), host())
     for shuffle in SHUFFLES:
-        module, _ = optimised(Kernel("shuffle", (shuffle,)), host_at(level))
+        module, _ = optimised(Kernel("cpu.families.narrow.shuffle", (shuffle,)), host_at(level))
         leaf = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(link(emitted(module, machine)))
         grain, cells = shuffle.grain, np.arange(150)
         places = np.add.outer(np.arange(shuffle.dst_planes), cells * shuffle.step)[..., None]
@@ -160,9 +160,9 @@ def test_reversed_channels_split_by_the_same_compiled_shuffle(channels):
 @pytest.mark.parametrize(
     ("kernel", "wanted"),
     [
-        (Kernel("shuffle", (Shuffle(1, 3, dst_planes=3),)), "ld3"),
-        (Kernel("shuffle", (Shuffle(4, 1, src_planes=3),)), "st3"),
-        (Kernel("masks", (16,)), "tbl"),
+        (Kernel("cpu.families.narrow.shuffle", (Shuffle(1, 3, dst_planes=3),)), "ld3"),
+        (Kernel("cpu.families.narrow.shuffle", (Shuffle(4, 1, src_planes=3),)), "st3"),
+        (Kernel("cpu.families.narrow.masks", (16,)), "tbl"),
     ],
 )
 def test_aarch64_shuffles_in_vectors(kernel, wanted):

@@ -11,7 +11,10 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from jittensor_kernels.cpu import engine, files, paging, quota
+from jittensor_kernels.cpu import runtime
+from jittensor_kernels.cpu.paging import files
+from jittensor_kernels.cpu.paging import windows
+from jittensor_kernels.cpu import quota
 from jittensor_kernels.cpu.backend import CpuBackend, PagedProgram
 from jittensor_kernels.move import Loop, Move
 from tests.engine import reference
@@ -23,8 +26,8 @@ def box_bytes(monkeypatch):
     """Return a function that sets the size of a box, and of a window to four, for this test."""
 
     def set_size(nbytes):
-        monkeypatch.setattr(paging, "free_memory", lambda: 4 * nbytes / paging.WINDOW_SHARE)
-        stack.enter_context(engine.overridden(huge_bytes=4 * nbytes))
+        monkeypatch.setattr(windows, "free_memory", lambda: 4 * nbytes / windows.WINDOW_SHARE)
+        stack.enter_context(runtime.overridden(huge_bytes=4 * nbytes))
 
     with contextlib.ExitStack() as stack:
         yield set_size
@@ -33,7 +36,7 @@ def box_bytes(monkeypatch):
 @pytest.mark.parametrize("on_disk", [False, sys.platform == "linux"])
 def test_boxes_give_the_bytes_of_the_whole_move(monkeypatch, box_bytes, on_disk):
     box_bytes(1500)
-    monkeypatch.setattr(paging, "_is_on_disk", lambda *_: on_disk)
+    monkeypatch.setattr(windows, "_is_on_disk", lambda *_: on_disk)
     rng, paged = random.Random(0), 0
     for _ in range(150):
         move, buffers = buffers_for(random_move(rng, 30_000), rng)
@@ -52,8 +55,8 @@ def test_boxes_give_the_bytes_of_the_whole_move(monkeypatch, box_bytes, on_disk)
 )
 @pytest.mark.parametrize("memory", [1 << 30, 8 << 30, 1 << 40])
 def test_a_window_has_runs_of_several_pages_on_both_sides(shape, order, memory, monkeypatch):
-    monkeypatch.setattr(paging, "free_memory", lambda: memory)
-    window = next(paging.PagedMove(transposing(shape, order, 4), [0, 0]).windows())
+    monkeypatch.setattr(windows, "free_memory", lambda: memory)
+    window = next(windows.PagedMove(transposing(shape, order, 4), [0, 0]).windows())
     assert window.size * 4 <= min(memory // 2, 4 << 30)
     for side in ("src", "dst"):
         run = 4
@@ -68,7 +71,7 @@ def test_a_widening_transposition_is_judged_by_its_result():
 
 
 def test_a_copy_in_order_is_left_to_the_systems_own_read_ahead():
-    assert not paging.is_huge_transposition(Move((Loop(1 << 20, 8192, 4096),), 4096))
+    assert not windows.is_huge_transposition(Move((Loop(1 << 20, 8192, 4096),), 4096))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="evicts a file with posix_fadvise")
@@ -92,7 +95,7 @@ def through_files(monkeypatch, box_bytes):
     if sys.platform != "linux":
         pytest.skip("finds a mapping's file in /proc")
     box_bytes(1500)
-    monkeypatch.setattr(paging, "_is_on_disk", lambda *_: True)
+    monkeypatch.setattr(windows, "_is_on_disk", lambda *_: True)
     monkeypatch.setattr(files, "SHORTEST_RUN_BYTES", 1)
     calls = set()
     for name in "preadv", "pwrite":
@@ -158,10 +161,10 @@ def test_the_programs_lock_on_a_file_is_kept(tmp_path, through_files):
 @pytest.mark.parametrize("on_disk", [False, sys.platform == "linux"])
 def test_every_shape_that_runs_is_loaded_first(monkeypatch, box_bytes, on_disk):
     box_bytes(5000)
-    monkeypatch.setattr(paging, "_is_on_disk", lambda *_: on_disk)
+    monkeypatch.setattr(windows, "_is_on_disk", lambda *_: on_disk)
     buffers = np.zeros((2, 101 * 53 * 23), np.float32)
     addresses, loaded, ran = [buffer.ctypes.data for buffer in buffers], set(), set()
-    paged = paging.PagedMove(transposing([101, 53, 23], [2, 0, 1], 4), addresses)
+    paged = windows.PagedMove(transposing([101, 53, 23], [2, 0, 1], 4), addresses)
     paged.load(lambda part, _: loaded.add(part.loops))
     paged.run(lambda part, _: ran.add(part.loops))
     assert len(ran) > 1
@@ -169,8 +172,8 @@ def test_every_shape_that_runs_is_loaded_first(monkeypatch, box_bytes, on_disk):
 
 
 def test_a_window_leaves_room_for_a_result_in_memory(monkeypatch):
-    monkeypatch.setattr(paging, "free_memory", lambda: 5 << 30)
-    window = next(paging.PagedMove(transposing([1 << 15, 1 << 15], [1, 0], 4), [0, 0]).windows())
+    monkeypatch.setattr(windows, "free_memory", lambda: 5 << 30)
+    window = next(windows.PagedMove(transposing([1 << 15, 1 << 15], [1, 0], 4), [0, 0]).windows())
     assert window.size * 4 <= 512 << 20
 
 

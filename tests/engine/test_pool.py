@@ -7,10 +7,11 @@ import time
 import numpy as np
 import pytest
 
-from jittensor_kernels.cpu import engine, threads
+from jittensor_kernels.cpu import runtime
+from jittensor_kernels.cpu.threads import count
 from jittensor_kernels.cpu.backend import CpuProgram
-from jittensor_kernels.cpu.native.pool import ASLEEP, WORTH_WAKING_BYTES
-from jittensor_kernels.cpu.pool import workers
+from jittensor_kernels.cpu.threads.pool import ASLEEP, WORTH_WAKING_BYTES
+from jittensor_kernels.cpu.threads.workers import workers
 from jittensor_kernels.cpu.records import SEAT_BYTES, VARIANTS, Family, Seat, Traffic
 from jittensor_kernels.move import Move
 from jittensor_kernels.record import Words
@@ -20,8 +21,8 @@ pool = workers.pool
 
 @pytest.fixture(autouse=True)
 def calm_pool(monkeypatch):
-    monkeypatch.setattr(threads, "_count", 2)
-    with engine.overridden(forced_threads=2):
+    monkeypatch.setattr(count, "_count", 2)
+    with runtime.overridden(forced_threads=2):
         copy(1 << 20)
     pool.wary_until = pool.streak_cost = 0
     yield
@@ -71,7 +72,7 @@ def test_a_worker_that_keeps_the_caller_waiting_makes_the_pool_wary():
         stall_the_worker, ctypes.c_void_p
     ).value
     changes = {"kernels": Words(table.ctypes.data), "forced_threads": 2}
-    with engine.overridden(**changes, forced_traffic=Traffic.NEAR):
+    with runtime.overridden(**changes, forced_traffic=Traffic.NEAR):
         CpuProgram([[Move((), 1 << 20)]]).run([0, 0])
     assert pool.wary_until > pool.last_end
     assert not copy(1 << 20)

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from jittensor_kernels.cpu.records import Traffic
-from jittensor_kernels.cpu.steps import leaves, route
+from jittensor_kernels.cpu.simd.steps import leaves, route
 from jittensor_kernels.move import (
     ITEMSIZES,
     NUMBERS,

@@ -9,13 +9,13 @@ import sys
 import numpy as np
 import pytest
 
-from jittensor_kernels.cpu.families.tiles import Stores, tiles
+from jittensor_kernels.cpu.families.tiles.job import Stores, tiles
 from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
-from jittensor_kernels.cpu.loader import Kernel, load
-from jittensor_kernels.cpu.native import compiler
+from jittensor_kernels.cpu.compiler.loader import Kernel, load
+from jittensor_kernels.cpu.compiler import codegen
 
 NEON = host_at(InstructionLevel.NEON)
-CALLER, WORKER = Kernel("pool", (True,)), Kernel("pool", (False,))
+CALLER, WORKER = Kernel("cpu.threads.pool", (True,)), Kernel("cpu.threads.pool", (False,))
 NARROWER = {
     "avx2": (
         "haswell",
@@ -33,7 +33,7 @@ on_x86 = pytest.mark.skipif(not host().is_x86, reason="needs an x86-64 processor
 
 
 def assembly(kernel, processor):
-    module, machine = compiler.optimised(kernel, processor)
+    module, machine = codegen.optimised(kernel, processor)
     return machine.emit_assembly(module)
 
 
@@ -44,7 +44,7 @@ def tallest_tile(item, processor):
 @pytest.mark.parametrize("item", [1, 2, 4, 8])
 def test_aarch64_tiles_use_vector_shuffles(item):
     tile = tallest_tile(item, NEON)
-    code = assembly(Kernel("ladder", (tile, Stores.PLAIN)), NEON)
+    code = assembly(Kernel("cpu.families.tiles.ladder", (tile, Stores.PLAIN)), NEON)
     assert len(re.findall(r"\b(?:zip|trn|uzp)[12]\s+v", code)) >= tile.rows // 2
 
 
@@ -63,13 +63,13 @@ def test_the_aarch64_pool_reads_a_clock_that_programs_may():
 @pytest.mark.parametrize("level", [InstructionLevel.SSE2, InstructionLevel.AVX512])
 def test_streaming_kernels_bypass_the_cache_and_need_no_runtime(level):
     processor = host_at(level)
-    tile = Kernel("ladder", (tallest_tile(8, processor), Stores.STREAMED))
-    for kernel in Kernel("rows", (True, True)), tile, Kernel("buffered", (None,)), Kernel("woven"):
+    tile = Kernel("cpu.families.tiles.ladder", (tallest_tile(8, processor), Stores.STREAMED))
+    for kernel in Kernel("cpu.families.rows.kernel", (True, True)), tile, Kernel("cpu.families.buffered.kernel", (None,)), Kernel("cpu.families.interleaved.kernel"):
         assert "movnt" in assembly(kernel, processor)
-        assert not compiler.compile_kernel(kernel, processor).imports
+        assert not codegen.compile_kernel(kernel, processor).imports
 
 
-@pytest.mark.parametrize("kernel", [Kernel("execute"), CALLER, WORKER])
+@pytest.mark.parametrize("kernel", [Kernel("cpu.engine.execute"), CALLER, WORKER])
 def test_every_thread_fences_streamed_stores(kernel):
     assert "sfence" in assembly(kernel, host_at(InstructionLevel.AVX2))
 
@@ -80,7 +80,7 @@ def test_the_tiles_of_another_level_transpose_when_compiled_for_this_one(level):
         src = np.random.default_rng(0).integers(256, size=(tile.rows + 1, tile.columns, tile.item))
         src, dst = src.astype(np.uint8), np.zeros(src.swapaxes(0, 1).shape, np.uint8)
         rows, columns = (np.arange(len(x)) * x.strides[0] for x in (src, dst))
-        leaf = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(load(Kernel("ladder", (tile, 0))))
+        leaf = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(load(Kernel("cpu.families.tiles.ladder", (tile, 0))))
         leaf(*[array.ctypes.data for array in (src, rows, dst, columns)], len(src))
         assert np.array_equal(dst, src.swapaxes(0, 1)), tile
 

@@ -18,7 +18,7 @@ import sys
 import numpy as np
 
 import jittensor as jt
-from jittensor_kernels.cpu import engine
+from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.records import Traffic
 from tests.engine.moves import fenced, random_strides, reach
 from tests.safety.calls import MAKERS, random_call, random_scatter, random_values
@@ -36,7 +36,7 @@ _arenas = [fenced(ARENA_BYTES, at_end=True) for _ in range(5)]
 
 def as_if_large(traffic, threads):
     """Give small arrays the kernels, stores and threads of large ones."""
-    return engine.overridden(forced_traffic=traffic, forced_threads=threads, chunk_bytes=512)
+    return runtime.overridden(forced_traffic=traffic, forced_threads=threads, chunk_bytes=512)
 
 
 def placed(arena, like, strides, at_end, skew=0):

@@ -236,7 +236,7 @@ def interrupted(work, delay):
 
 
 def ctrl_c():
-    from jittensor_kernels.cpu import engine
+    from jittensor_kernels.cpu import runtime
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
     x, rng = large(side=4096), random.Random(0)
@@ -245,7 +245,7 @@ def ctrl_c():
         interrupted(lambda: jt.permute(x.copy(), (1, 0)), rng.uniform(0.01, 0.1))
 
     # This stands for a copy of many gigabytes, which must stop part-way and then write no more.
-    engine.state.chunks_between_signals, out = 4, np.empty_like(x)
+    runtime.state.chunks_between_signals, out = 4, np.empty_like(x)
     plan, partial = jt.plan(jt.permute, x, (1, 0), out=out), False
     while not partial:
         interrupted(lambda: (out.fill(0), plan(x)), rng.uniform(0.01, 0.1))
@@ -296,10 +296,10 @@ def exit_in_copy(function):
 
 
 def other_threads(how):
-    from jittensor_kernels.cpu import pool
+    from jittensor_kernels.cpu.threads import workers
 
     if how == "refused":
-        pool._start_thread = lambda *_: -1
+        workers._start_thread = lambda *_: -1
     else:  # as under gevent, where a thread that never yields stops all the others
         threading.Thread.start = threading.Thread.run
     before = thread_count()
@@ -331,11 +331,11 @@ def small_stacks():
 
 
 def many_threads():
-    from jittensor_kernels.cpu import engine
+    from jittensor_kernels.cpu import runtime
 
     before = thread_count()
     for count in 256, 3, 64, 1:
-        engine.state.forced_threads = count
+        runtime.state.forced_threads = count
         x = large(side=4096)
         assert np.array_equal(jt.permute(x, (1, 0)), x.T)
     assert thread_count() - before > 100

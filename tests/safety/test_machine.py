@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from jittensor_kernels.cpu import host, quota, threads
+from jittensor_kernels.cpu.threads import count
+from jittensor_kernels.cpu import host, quota
 from jittensor_kernels.cpu.host import InstructionLevel, host_at, x86_level
 
 SSE2, AVX2, AVX512, VBMI, NEON = InstructionLevel
@@ -48,7 +49,7 @@ def container(tmp_path, monkeypatch):
     monkeypatch.setattr(quota, "ROOT", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     for name in "_count", "_default":
-        monkeypatch.setattr(threads, name, None)
+        monkeypatch.setattr(count, name, None)
     for name in "JITTENSOR_NUM_THREADS", "OMP_NUM_THREADS":
         monkeypatch.delenv(name, raising=False)
 
@@ -68,16 +69,16 @@ def container(tmp_path, monkeypatch):
 def test_the_default_thread_count_follows_a_quota(name, container):
     *group, expected = CONTAINERS[name]
     container(*group)
-    assert threads.get_num_threads() == expected
+    assert count.get_num_threads() == expected
 
 
 @pytest.mark.parametrize("variable", ["JITTENSOR_NUM_THREADS", "OMP_NUM_THREADS"])
 def test_a_setting_wins_over_a_quota(variable, container, monkeypatch):
     container(*CONTAINERS["v2"][:3])
     monkeypatch.setenv(variable, "7")
-    assert threads.get_num_threads() == 7
-    threads.set_num_threads(9)
-    assert threads.allowed_threads() == 9
+    assert count.get_num_threads() == 7
+    count.set_num_threads(9)
+    assert count.allowed_threads() == 9
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 
 import jittensor as jt
 from jittensor import _annotations, _functions
-from jittensor._operations import FUNCTIONS
+from jittensor._ops import FUNCTIONS
 
 PACKAGES = Path(jt.__file__).parents[1]
 STUB = ast.parse(Path(_functions.__file__).with_suffix(".pyi").read_text(encoding="utf-8"))

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from jittensor_kernels.address import address_of
 from jittensor_kernels.backend import Stages
-from jittensor_kernels.cpu import engine, paging
+from jittensor_kernels.cpu import runtime
+from jittensor_kernels.cpu.paging import windows
 from jittensor_kernels.cpu.explain import explain_stages
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.marshal import Marshalled
@@ -66,20 +67,20 @@ class CpuProgram:
         if not self._moves.buffer_count:
             return
         words = self._moves.bound_to(addresses)
-        own = _StateBytes.from_buffer_copy(_StateBytes.from_address(engine.state.address))
+        own = _StateBytes.from_buffer_copy(_StateBytes.from_address(runtime.state.address))
         state = State(ctypes.addressof(own))
         state.purpose, state.report, state.huge_bytes = purpose, report, _NEVER
         if self._traffic:
             state.forced_traffic = self._traffic
         if processor:
-            engine.describe_processor(state, processor)
+            runtime.describe_processor(state, processor)
         _native_execute()(state.address, address_of(words), 0)
 
 
 @functools.cache
 def _native_execute() -> Callable[[int, int, int], int]:
     """This kind of function keeps the GIL, and raises the exception that the engine sets."""
-    return ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 4)(engine.entry_point()[0])
+    return ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 4)(runtime.entry_point()[0])
 
 
 def _load(move: Move, addresses: Sequence[int]) -> None:
@@ -98,7 +99,7 @@ class PagedProgram:
 
     def run(self, addresses: Sequence[int], owners: object = None, stream: int = 0) -> None:
         cuts = [
-            (x, paging.PagedMove(x, addresses) if paging.is_huge_transposition(x) else None)
+            (x, windows.PagedMove(x, addresses) if windows.is_huge_transposition(x) else None)
             for x in self._moves
         ]
         # A kernel that fails to load must leave nothing written.
@@ -120,7 +121,7 @@ class PagedProgram:
 
 class CpuBackend:
     def prepare(self, stages: Stages) -> CpuProgram | PagedProgram:
-        if any(paging.is_huge_transposition(move) for moves in stages for move in moves):
+        if any(windows.is_huge_transposition(move) for moves in stages for move in moves):
             return PagedProgram(stages)
         return CpuProgram(stages)
 

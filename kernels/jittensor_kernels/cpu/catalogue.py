@@ -8,13 +8,14 @@ import importlib
 from collections.abc import Sequence
 from types import ModuleType
 
+from jittensor_kernels.cpu.families import core
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
 from jittensor_kernels.cpu.records import VARIANTS, Family
 from jittensor_kernels.structs import HEADER, TUPLE_HEADER
 
 DOOR = {
-    name: Kernel(f"door.{name}", (HEADER, TUPLE_HEADER))
+    name: Kernel(f"entry.native.{name}", (HEADER, TUPLE_HEADER))
     for name in ("run", "views", "pairs", "strided")
 }
 
@@ -40,7 +41,7 @@ def module_of(family: Family) -> ModuleType:
     return _MODULES[family]
 
 
-_MODULES = {
-    family: importlib.import_module(f"{__package__}.families.{family.name.lower()}")
-    for family in Family
+_MODULES = {Family.CORE: core} | {
+    family: importlib.import_module(f"{__package__}.families.{family.name.lower()}.job")
+    for family in Family if family is not Family.CORE
 }

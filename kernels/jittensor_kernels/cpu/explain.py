@@ -4,9 +4,9 @@ import collections
 from collections.abc import Iterator
 
 from jittensor_kernels.cpu.catalogue import module_of
-from jittensor_kernels.cpu.engine import threads_for
+from jittensor_kernels.cpu.runtime import threads_for
 from jittensor_kernels.cpu.records import Family, Job, Stage
-from jittensor_kernels.cpu.work import NativeMove
+from jittensor_kernels.cpu.moves import NativeMove
 
 
 def explain_stages(stage: Stage) -> str:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from jittensor_kernels.address import address_of
 from jittensor_kernels.backend import Stages
-from jittensor_kernels.cpu.work import NativeLoop, NativeMove
+from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.move import DESTINATION, ITEMSIZES, NUMBERS, Loop, Move
 from jittensor_kernels.record import WORD, fields
 

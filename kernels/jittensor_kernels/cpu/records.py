@@ -2,7 +2,7 @@
 
 import enum
 
-from jittensor_kernels.cpu.work import NativeMove
+from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.record import Record, Words
 
 SCRATCH_BYTES = 1 << 20

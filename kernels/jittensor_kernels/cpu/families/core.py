@@ -7,12 +7,12 @@ from jittensor_kernels.cpu.kernel import Kernel
 
 def variants(host: Host) -> dict[int, Kernel]:
     return {
-        records.EXECUTE: Kernel("execute"),
-        records.RULES: Kernel("schedule.rules"),
-        records.INTERLEAVER: Kernel("schedule.interleaved"),
-        records.PAGE_TOUCHER: Kernel("schedule.pages"),
-        records.POOL_CALLER: Kernel("pool", (True,)),
-        records.POOL_WORKER: Kernel("pool", (False,)),
-        records.GUEST: Kernel("guest"),
-        records.CHECKER: Kernel("bounds"),
+        records.EXECUTE: Kernel("cpu.engine.execute"),
+        records.RULES: Kernel("cpu.engine.rules"),
+        records.INTERLEAVER: Kernel("cpu.families.interleaved.find"),
+        records.PAGE_TOUCHER: Kernel("cpu.families.general.page_faults"),
+        records.POOL_CALLER: Kernel("cpu.threads.pool", (True,)),
+        records.POOL_WORKER: Kernel("cpu.threads.pool", (False,)),
+        records.GUEST: Kernel("cpu.threads.openmp_worker"),
+        records.CHECKER: Kernel("cpu.engine.bounds"),
     }

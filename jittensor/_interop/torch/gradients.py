@@ -1,0 +1,71 @@
+"""Eager calls that record a gradient. The backward pass is the recipe's moves, reversed.
+
+Where the gradient is itself followed, or `backward` has no way, PyTorch differentiates the call's
+standard operators instead. That gives every higher order.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from jittensor._arrays.kinds import kind_of
+from jittensor._arrays.operand import new_tuple
+from jittensor._call.call import Request, call
+from jittensor._call.inference import settled
+from jittensor._interop.torch.backward import reversed_call
+from jittensor._interop.torch.standard import check_untagged, standard
+from jittensor._interop.torch.twins import keep_out_of_graph
+
+
+class JittensorMove(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, request: Request, *inputs: Any) -> Any:
+        operation, x, args, _, dtype, scaling = request
+        args = settled(args)
+        context.kept = operation, args, scaling, [(tuple(x.shape), x.dtype) for x in inputs]
+        return call(operation, x, args, None, dtype, scaling)
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> tuple[Any, ...]:
+        return _backward(context.kept, gradient, context.needs_input_grad)
+
+
+def _backward(kept: Any, gradient: Any, needed: Sequence[bool]) -> tuple[Any, ...]:
+    operation, args, scaling, inputs = kept
+    request = new_tuple(Request, (operation, None, args, None, gradient.dtype, scaling))
+    if gradient.layout is not torch.strided:
+        gradient = gradient.to_dense()
+    is_followed = torch.is_grad_enabled() or kind_of(gradient).is_followed(gradient)
+    found = None if is_followed else reversed_call(request, inputs, gradient)
+    return None, *(found or _by_pytorch(request, inputs, gradient, needed[1:]))
+
+
+keep_out_of_graph(_backward)
+
+# The Python side of `Function.apply` serves torch.func, which never comes here, and is slow.
+_apply = super(torch.autograd.Function, JittensorMove).apply
+
+
+def differentiated(request: Request, inputs: Sequence[Any]) -> Any:
+    if request.operation.fixed_tag:
+        check_untagged(request)
+    return _apply(request, *inputs)
+
+
+def _by_pytorch(
+    request: Request, inputs: Sequence[Any], gradient: Any, needed: Sequence[bool]
+) -> list[Any]:
+    """A move is linear, so its gradient is the same at zero as at the input, which is not kept."""
+    is_followed = torch.is_grad_enabled()
+    with torch.enable_grad():
+        zeros = [
+            torch.zeros((), dtype=dtype, device=gradient.device, requires_grad=need).expand(shape)
+            for (shape, dtype), need in zip(inputs, needed, strict=True)
+        ]
+        result = standard(
+            request._replace(x=tuple(zeros) if request.operation.takes_list else zeros[0])
+        )
+    wanted = [x for x in zeros if x.requires_grad]
+    found = iter(torch.autograd.grad(result, wanted, gradient, create_graph=is_followed))
+    return [next(found) if need else None for need in needed]

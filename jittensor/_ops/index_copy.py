@@ -1,0 +1,99 @@
+"""index_copy: one axis is written through a table of indices."""
+
+from typing import Any
+
+from numpy import ndarray
+
+from jittensor._arrays.constants import as_constant
+from jittensor._arrays.kind import LITERALS, Kind
+from jittensor._arrays.kinds import kind_of
+from jittensor._arrays.operand import of_ndarray
+from jittensor._arrays.transfer import argument_values, host_values, transferred
+from jittensor._call.call import call, route_for
+from jittensor._call.indices import routed_indices
+from jittensor._call.operation import PUT, Operation, Recipe, Source, Tags
+from jittensor._call.scaling import Scaling, scaling_of
+from jittensor._devices.device import CPU, Device
+from jittensor._dtypes import as_dtype
+from jittensor._geometry.axes import Dim, axis_of
+from jittensor._geometry.views import View
+from jittensor._ops.assign import assigned
+
+_VALUES = (*LITERALS, str, bytes)
+
+
+def index_copy(
+    target: Any,
+    dim: Dim,
+    indices: Any,
+    source: Any,
+    *,
+    scale: Any = None,
+    bias: Any = None,
+    scale_dim: Dim | None = None,
+) -> Any:
+    """Write to the given indices of one axis: ``target[..., indices, ...] = source``.
+
+    Parameters
+    ----------
+    target : array
+        It is written in place, and returned. A JAX or Dask array cannot be, so it gives a new one.
+    dim : int or str
+    indices : array of int
+        Of any rank. Negative indices count from the end, and of equal ones the last wins. All are
+        checked before anything is written.
+    source : array or scalar
+        It is converted, and broadcast to the shape of ``index_select(target, dim, indices)``. It
+        may overlap `target`, and counts as read first.
+    scale, bias, scale_dim
+        As for `copy`, of `source`.
+
+    Examples
+    --------
+    >>> jt.index_copy(np.zeros((3, 2), int), 0, [2, 0], [[1, 2], [3, 4]])
+    array([[3, 4],
+           [0, 0],
+           [1, 2]])
+    """
+    route, scaling = call, scaling_of(scale, bias, scale_dim)
+    if type(source) is not ndarray and isinstance(source, _VALUES):
+        is_followed = type(source) in (list, tuple) and route_for(source) is not call
+        source = argument_values(source) if is_followed else _beside(target, source, scaling)
+    if type(indices) is not ndarray:
+        indices, route = routed_indices(indices, scaling, target, source)
+    out = target if type(target) is ndarray or kind_of(target).is_mutable else None
+    return route(INDEX_COPY, (target, source), (dim, indices), out, None, scaling)
+
+
+def _beside(target: Any, value: Any, scaling: object) -> Any:
+    """Return Python's numbers or lists as an array on the target's device."""
+    if (kind := kind_of(target)).is_followed(target):
+        device: Device = CPU
+        dtype = as_dtype(target.dtype)
+    else:
+        view, _, device, _ = kind.outline(target)
+        dtype = view.dtype
+    array = host_values(value) if scaling else as_constant(value, dtype)
+    if device is CPU:
+        return array
+    sent: Any = transferred(of_ndarray(array), device)
+    sent.view.owner = sent.owner
+    return Kind.on_gpu.result(sent.view, None, device, None)
+
+
+def _recipe(views: tuple[View, View], own: Tags, args: tuple[Any, View]) -> Recipe:
+    (target, source), (dim, indices) = views, args
+    shape = target.shape
+    axis = axis_of(dim, len(shape), own[0] if own else None)
+    shape = shape[:axis] + indices.shape + shape[axis + 1 :]
+    if source.shape != shape:
+        source = assigned(source, shape)
+    return (PUT, source, axis, indices, target), None, None
+
+
+def _numbering(views: tuple[View, View], own: Tags, args: Any, scaling: Scaling) -> Source:
+    target, source = views
+    return _recipe((target, scaling.numbering(source.shape, own[1] if own else None)), own, args)[0]
+
+
+INDEX_COPY = Operation("index_copy", _recipe, takes_list=True, numbering=_numbering, updates=True)

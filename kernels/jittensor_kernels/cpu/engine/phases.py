@@ -1,0 +1,121 @@
+"""Turns the moves of a call into stages of tasks, and decides how many threads each deserves."""
+
+from jittensor_kernels.cpu.jit import helper, subroutine
+from jittensor_kernels.cpu.engine.nests import (
+    are_alike,
+    bytes_touched,
+    positions,
+)
+from jittensor_kernels.cpu.engine.sizes import FEW_ITEMS, is_direct, is_wide_fill
+from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, next_move, smaller
+from jittensor_kernels.cpu.engine.workspace import (
+    clear,
+    new_job,
+    new_record,
+    reserve,
+    schedule,
+)
+from jittensor_kernels.cpu.records import Family, Job, Stage, Task, Traffic, Workspace
+from jittensor_kernels.cpu.threads.count import MAX_THREADS
+from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.move import NUMBERS
+
+WAKE_BYTES = 128 << 10
+"""What the caller could move in the time that it takes to bring in a worker."""
+
+SCALAR_BYTES = 24
+"""What a vector kernel touches while a scalar one moves an item."""
+
+MOVE_BYTES = 256
+"""What it touches in the time that it takes to start on a move."""
+
+
+@subroutine
+def new_stage(work: Workspace, room: int) -> Stage:
+    """Return a stage with room for some tasks, unless the workspace has failed."""
+    tasks = Task(reserve(work, room * Task.nbytes))
+    stage = Stage(new_record(work, Stage.nbytes))
+    stage.tasks = tasks
+    return stage
+
+
+@subroutine
+def add_task(stage: Stage, job: Job, move: NativeMove, cost: int, chunk_cost: int) -> None:
+    """Threads take chunks of units: enough of them to share evenly, each worth the taking."""
+    task = stage.tasks[stage.task_count]
+    task.job, task.move, task.move_count, task.first_chunk = job, move, 1, stage.chunks
+    task.chunk_units, chunks = job.units, 1
+    if cost > chunk_cost:
+        task.chunk_units = larger(
+            job.least_units or 1, divide(job.units, divide_up(cost, chunk_cost))
+        )
+        chunks = divide_up(job.units, task.chunk_units)
+    stage.task_count, stage.chunks = stage.task_count + 1, stage.chunks + chunks
+    stage.cost += cost
+
+
+@helper
+def chunk_cost_for(work: Workspace, touched: int) -> int:
+    return smaller(work.state.chunk_bytes, larger(touched >> 4, WAKE_BYTES // 4))
+
+
+@helper
+def useful_threads(work: Workspace, stage: Stage) -> int:
+    """Threads divide the work but each must be woken, and the sum is least at a square root."""
+    threads = 1
+    while threads * (threads + 1) * WAKE_BYTES <= stage.cost and threads < MAX_THREADS:
+        threads += 1
+    return smaller(work.state.forced_threads or threads, stage.chunks)
+
+
+@helper
+def _cost(job: Job, move: NativeMove) -> int:
+    is_scalar = (1 << job.family) & _SCALAR_FAMILIES
+    looks_up_bytes = move.itemsize == 1 and move.pick_src == 1 and move.index_number == _UINT8
+    is_vector = not is_scalar or is_wide_fill(move) or looks_up_bytes
+    items = 0 if is_vector else positions(move.loops, move.depth)
+    if job.family == Family.DIRECT:
+        items = smaller(items, FEW_ITEMS)
+    return larger(bytes_touched(move), items * SCALAR_BYTES) + MOVE_BYTES
+
+
+_UINT8 = NUMBERS.index("uint8")
+_SCALAR_FAMILIES = sum(
+    1 << family for family in (Family.DIRECT, Family.GENERAL, Family.UNALIGNED, Family.SCATTER)
+)
+
+
+@helper
+def stages_of(
+    work: Workspace, move: NativeMove, count: int, traffic: Traffic, touched: int
+) -> Stage:
+    """Give each of `count` simplified moves a job. Neighbours that are alike share one."""
+    first = stage = new_stage(work, count)
+    job, chunk_cost, batch_cost = Job(0), chunk_cost_for(work, touched), 0
+    while move.address and not work.failed:
+        if move.starts_stage and stage.task_count:
+            stage.following = Stage(reserve(work, Stage.nbytes))
+            if work.failed:
+                break
+            clear(stage.following, Stage.nbytes)
+            stage.following.tasks = stage.tasks[stage.task_count]
+            stage = stage.following
+        before = job
+        if is_direct(move, traffic):
+            # That kernel reads the loops of the move in hand, so one job serves any number.
+            if not (job.address and job.family == Family.DIRECT) and reserve(work, 0):
+                job = new_job(work, Job.nbytes, move, Family.DIRECT, 0)
+        elif not (job.address and are_alike(job.move, move)):
+            job = schedule(work, move, traffic)
+        if work.failed:
+            break
+        cost = _cost(job, move)
+        batch_cost += cost
+        if job.address == before.address and stage.task_count and batch_cost <= chunk_cost:
+            stage.tasks[stage.task_count - 1].move_count += 1
+            stage.cost += cost
+        else:
+            add_task(stage, job, move, cost, chunk_cost)
+            batch_cost = cost
+        move = next_move(move)
+    return first

@@ -1,0 +1,106 @@
+"""The rules that pick a kernel family and the kind of store for one move."""
+
+from jittensor_kernels.cpu.host import LINE, Host
+from jittensor_kernels.cpu.simd.items import LONG_ITEM
+from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.engine.nests import positions, simplify, writes_lines
+from jittensor_kernels.cpu.engine.cells import narrow_loop
+from jittensor_kernels.cpu.engine.sizes import (
+    FEW_ITEMS,
+    is_direct,
+    is_short_fill,
+    is_wide_fill,
+)
+from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger
+from jittensor_kernels.cpu.engine.workspace import new_job, propose, schedule_as
+from jittensor_kernels.cpu.records import (
+    CHECKED_INDICES,
+    CHECKER,
+    Family,
+    Job,
+    Proposal,
+    Traffic,
+    Workspace,
+)
+from jittensor_kernels.cpu.moves import NativeMove
+
+SCALAR_CYCLES = 77
+"""For `LINE` items in the general kernel. Another family is chosen where it estimates less."""
+
+LINE_CYCLES = 20
+"""Per line, in the general kernel, which waits for each where the others prefetch."""
+
+PICK_BYTES = 16 << 10
+"""A longer row, if it were prefetched during the one before, would push that out of L1."""
+
+STREAMED_PICK_BYTES = 8 * LINE
+"""Shorter rows, picked from all over memory, come too slowly for streaming stores to pay."""
+
+
+@helper
+def _better(best: Proposal, other: Proposal, scalar_cycles: int, streams: bool) -> Proposal:
+    if not other.address or other.cycles >= scalar_cycles:
+        return best
+    if not best.address:
+        return other
+    if streams and best.whole_lines != other.whole_lines:
+        return best if best.whole_lines else other
+    return best if best.cycles <= other.cycles else other
+
+
+@helper
+def _copying_family(work: Workspace, move: NativeMove, streams: bool) -> tuple[Family, int]:
+    """Return the family for a move that only copies, and the address of its proposal or 0."""
+    # In cache, a row of a few lines is over before aligning or prefetching it could pay.
+    is_picked = move.depth != 0 and move.loops[move.depth - 1].index != 0
+    shortest_row = LINE if streams else LONG_ITEM
+    if is_picked:
+        # The general kernel prefetches picks as it goes, which is cheaper than listing them.
+        shortest_row = STREAMED_PICK_BYTES if streams else PICK_BYTES
+    if move.itemsize >= shortest_row:
+        return Family.ROWS, 0
+    size = positions(move.loops, move.depth)
+    repeats = is_short_fill(move)
+    if size < FEW_ITEMS or move.itemsize >= LINE:
+        return Family.GENERAL, 0
+    # Shuffles help a fill only where it is a small cell in a long run.
+    if repeats and (is_wide_fill(move) or not writes_lines(move)):
+        return Family.GENERAL, 0
+    best = Proposal(0)
+    scalar = divide(size, LINE) * larger(SCALAR_CYCLES, LINE_CYCLES * move.itemsize)
+    if narrow_loop(move)[0] >= 0 and not work.state.forced_buffered:
+        best = _better(best, propose(work, Family.NARROW, move), scalar, streams)
+    if move.depth > 1:
+        best = _better(best, propose(work, Family.TILES, move), scalar, streams)
+    # Only whole lines can be streamed. Ragged ones are put together in scratch first.
+    if not best.address:
+        return Family.STAGED if streams and not (repeats or is_picked) else Family.GENERAL, 0
+    return best.streamer if streams else best.family, best.address
+
+
+@helper
+def _choose(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
+    simplify(move)
+    if is_direct(move, traffic):
+        return new_job(work, Job.nbytes, move, Family.DIRECT, 0)
+    if move.only_checks:
+        job = new_job(work, Job.nbytes, move, Family.CORE, CHECKER)
+        job.units = divide_up(move.loops.extent, CHECKED_INDICES)
+        return job
+    found = 0
+    if move.pick_dst:
+        family = Family.SCATTER
+    elif move.dst_loops.address:
+        family = Family.UNALIGNED
+    elif move.conversion:
+        family = Family.GROUPED if move.lanes.address else Family.STAGED
+    else:
+        # A line that is only partly written must be fetched, so a short stretch gains nothing.
+        if traffic == Traffic.STREAMED and not writes_lines(move):
+            traffic = Traffic.SHARED
+        family, found = _copying_family(work, move, traffic == Traffic.STREAMED)
+    return schedule_as(work, family, move, traffic, found)
+
+
+def build(host: Host) -> Native:
+    return Native(_choose)

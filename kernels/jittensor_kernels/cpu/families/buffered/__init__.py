@@ -1,0 +1,1 @@
+"""Buffered: a streamed transposition whose tiles pass through scratch."""

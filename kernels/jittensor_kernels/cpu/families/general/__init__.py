@@ -1,0 +1,1 @@
+"""General: a blocked scalar nest, for short items at any strides."""

@@ -1,0 +1,1 @@
+"""Woven: several moves whose bytes interleave fill a box of scratch, which is then written once."""

@@ -1,0 +1,58 @@
+"""Unaligned: each side lists the addresses of a piece of the items, which are copied one by one."""
+
+from jittensor_kernels.cpu.families.irregular_reshape.job import PIECE_ITEMS, UnalignedJob
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Native, helper, subroutine
+from jittensor_kernels.cpu.simd.memory import copy_bytes
+from jittensor_kernels.cpu.engine.nests import dst_itemsize, pair_bytes
+from jittensor_kernels.cpu.engine.walk import larger, list_offsets, run_job, smaller
+from jittensor_kernels.cpu.simd.steps import WIDEST_ITEM
+from jittensor_kernels.record import Words
+
+PART = 2 * WIDEST_ITEM * PIECE_ITEMS
+"""Scratch holds two tables of addresses, a piece, its coefficients, and the piece converted."""
+
+
+@subroutine
+def _list(job: UnalignedJob, table: Words, loops: Words, depth: int, first: int, base: int) -> None:
+    list_offsets(table, loops, larger(depth, 1), first, job.piece_items, base)
+
+
+@helper
+def _unaligned(
+    record: int,
+    src: int,
+    dst: int,
+    _: int,
+    coefs: int,
+    scratch: int,
+    start: int,
+    stop: int,
+    __: int,
+) -> None:
+    job = UnalignedJob(record)
+    move, count = job.move, job.piece_items
+    src_item, dst_item, pair = move.itemsize, dst_itemsize(move), pair_bytes(move)
+    sources, targets = Words(scratch), Words(scratch + PART)
+    piece, pairs, converted = scratch + 2 * PART, scratch + 3 * PART, scratch + 4 * PART
+    for unit in range(start, stop):
+        first = smaller(unit * count, job.items - count)
+        _list(job, sources, job.src_loops, move.depth, first, src)
+        _list(job, targets, job.dst_loops, move.dst_depth, first, dst)
+        if not job.convert.address:
+            for i in range(count):
+                copy_bytes(targets[i], sources[i], src_item)
+            continue
+        for i in range(count):
+            copy_bytes(piece + i * src_item, sources[i], src_item)
+        if pair:
+            _list(job, sources, job.coef_loops, move.depth, first, coefs)
+            for i in range(count):
+                copy_bytes(pairs + i * pair, sources[i], pair)
+        run_job(job.convert, piece, converted, 0, pairs, scratch + 5 * PART, 0)
+        for i in range(count):
+            copy_bytes(targets[i], converted + i * dst_item, dst_item)
+
+
+def build(host: Host) -> Native:
+    return Native(_unaligned)

@@ -1,0 +1,1 @@
+"""Rows: runs of a cache line or more that are dense on both sides."""

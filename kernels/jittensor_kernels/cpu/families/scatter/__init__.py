@@ -1,0 +1,1 @@
+"""Scatter: indices pick where items go. Of equal indices the last wins, on any threads."""

@@ -1,0 +1,1 @@
+"""Staged: a box passes through scratch, to be converted or streamed out."""

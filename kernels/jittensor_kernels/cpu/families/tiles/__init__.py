@@ -1,0 +1,1 @@
+"""Tiles: the two sides are dense along different loops, so blocks are transposed in registers."""

@@ -1,0 +1,201 @@
+"""Tiles: the two sides are dense along different loops, so blocks are transposed in registers.
+
+A row is dense in the source and a column in the destination; either may span several loops, so
+their offsets come from small tables. A unit is a strip of rows across a band of columns.
+
+To write whole cache lines into an unaligned destination, the rows are rotated until tiles start on
+a line. The first tile then holds the end and the start of each column: the seam. Where one column
+follows another in memory, their shared line is spliced from the two. Columns that start at
+different places in a line are shifted instead (`shifted.py`).
+"""
+
+from jittensor_kernels.cpu.families.tiles.job import MAX_COLUMNS, MAX_ROWS, Stores, Tile, TilesJob
+from jittensor_kernels.cpu.host import LINE, Host
+from jittensor_kernels.cpu.families.tiles.ladder import tile_call
+from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.simd.memory import (
+    copy_line,
+    copy_short,
+    prefetch,
+    splice_line,
+)
+from jittensor_kernels.cpu.families.tiles.shifted import (
+    place_in_panel,
+    prefetch_ends,
+    to_lines,
+    write_shifted,
+)
+from jittensor_kernels.cpu.families.tiles.strips import locate_strip
+from jittensor_kernels.cpu.engine.walk import (
+    call_function,
+    divide,
+    list_offsets,
+    picked,
+    smaller,
+)
+from jittensor_kernels.cpu.records import TABLE_BYTES
+from jittensor_kernels.record import WORD, Words
+
+_ROW_TABLE_BYTES = MAX_ROWS * WORD + LINE
+_SEAM_BYTES = (LINE + 1) * LINE
+
+_transpose, _stream = Blank("transpose"), Blank("stream")
+
+
+@helper
+def _list_rows(job: TilesJob, table: Words, indices: int, first: int, count: int) -> None:
+    """List where rows start in the source. The row after the last is the first."""
+    found = job.found
+    if not found.row_index:
+        list_offsets(table, found.row_loops, found.row_depth, first, count, 0)
+        return
+    row = first % found.rows
+    for number in range(count):
+        table[number] = picked(job.move, indices + row * found.row_index) * job.move.pick_src
+        row = row + 1 if row + 1 < found.rows else 0
+
+
+@helper
+def _continues(dst: int, columns: Words, count: int, pitch: int, open_line: int) -> bool:
+    """Whether `count` columns follow one another in memory, from the end of the last one."""
+    breaks = 0
+    for number in range(count):
+        breaks |= (dst + columns[number]) ^ (open_line + number * pitch)
+    return breaks == 0
+
+
+@helper
+def _write_seam(
+    job: TilesJob,
+    src: int,
+    rows: int,
+    dst: int,
+    columns: Words,
+    done: int,
+    seam: int,
+    open_line: int,
+) -> int:
+    """Write the first tile of some columns, of which `done` are written, and return the open line.
+
+    The open line holds the end of the last column, which waits at `seam` for what follows it.
+    """
+    count, pitch = job.found.tile_columns, job.found.rows * job.found.item
+    skew = dst % LINE
+    dst -= skew
+    if _continues(dst, columns, count, pitch, open_line):
+        call_function(job.write_lines, src, rows, dst, columns, seam, skew)
+        return open_line + count * pitch
+    to_lines(job, src, rows, seam + LINE)
+    earlier = seam
+    for number in range(done, count):
+        line, ends = dst + columns[number], seam + (number + 1) * LINE
+        if line == open_line:
+            splice_line(line, earlier, ends, skew, job.streams)
+        else:
+            copy_short(open_line, earlier, skew if open_line else 0)
+            copy_short(line + skew, ends + skew, LINE - skew)
+        open_line, earlier = line + pitch, ends
+    copy_line(seam, earlier, False)
+    return open_line
+
+
+@helper
+def _tiles(
+    job: TilesJob,
+    src: int,
+    dst: int,
+    indices: int,
+    _: int,
+    scratch: int,
+    start: int,
+    stop: int,
+    upcoming: int,
+) -> None:
+    found = job.found
+    item, tile_rows, tile_columns = found.item, found.tile_rows, found.tile_columns
+    aligned = job.write_lines != 0 and (dst + found.dst_start) & item - 1 == 0
+    shifts = aligned and job.shifts
+    skew = (dst + found.dst_start) % LINE if aligned and not shifts else 0
+    streams, turn = aligned and job.streams, divide(skew, item)
+    seam, rows = scratch, scratch + _SEAM_BYTES
+    next_rows, columns = rows + _ROW_TABLE_BYTES, rows + 2 * _ROW_TABLE_BYTES
+    rows_above = columns + MAX_COLUMNS * WORD + LINE * WORD
+    listed_band = listed_strip = next_listed_strip = -1
+    open_line = next_src = next_dst = next_row = next_column = 0
+
+    # Each round lists the rows of the unit after it, for the prefetches.
+    for unit in range(start - 1, stop):
+        here_src, here_dst, first_row, first_column = next_src, next_dst, next_row, next_column
+        rows, next_rows = next_rows, rows
+        listed_strip, next_listed_strip = next_listed_strip, listed_strip
+        next_count = 0
+        if unit + 1 < stop or job.prefetches:
+            next_src, next_dst, next_row, next_column = locate_strip(job, unit + 1)
+            next_count = smaller(job.strip_rows, found.rows - next_row)
+            if next_row != next_listed_strip:
+                next_listed_strip, first = next_row, next_row + found.rows - turn
+                _list_rows(job, Words(next_rows), indices, first, next_count)
+        if unit < start:
+            continue
+        row_count = smaller(job.strip_rows, found.rows - first_row)
+        column_count = smaller(job.band_columns, found.columns - first_column)
+        if first_column != listed_band:
+            listed_band = first_column
+            list_offsets(
+                Words(columns), found.column_loops, found.column_depth, listed_band, column_count, 0
+            )
+        target, at_seam = dst + here_dst + first_row * item, skew != 0 and first_row == 0
+        # The next unit's rows are prefetched in order, spread evenly over this unit's tiles.
+        next_bytes = smaller(job.band_columns, found.columns - next_column) * item
+        later = (upcoming if upcoming and unit + 1 == job.units else src) + next_src
+        pace = job.prefetches * next_count * tile_columns
+        credit = fetched = above = 0
+        lacks_above = False
+        if shifts:
+            above, ago = place_in_panel(job, first_column)
+            above, lacks_above = scratch + TABLE_BYTES + above, first_row > 0 and unit - ago < start
+            if lacks_above:
+                _list_rows(job, Words(rows_above), indices, (first_row - 1) & -tile_rows, tile_rows)
+            prefetch_ends(job, target, Words(columns), column_count, first_row, row_count)
+        lead = smaller(job.rows_ahead, row_count)
+
+        for done in range(0, column_count, tile_columns):
+            column = smaller(done, column_count - tile_columns)
+            source, table = src + here_src + column * item, Words(columns + column * WORD)
+            beside = table[smaller(tile_columns, column_count - column - 1)] - table[0]
+            if lacks_above:
+                to_lines(job, source, rows_above, above + done * LINE)
+            row = 0
+            while row < row_count:
+                row = smaller(row, row_count - tile_rows)
+                is_seam = at_seam and not row
+                count = tile_rows if is_seam or streams else smaller(job.step_rows, row_count - row)
+                credit += pace * count
+                while credit > 0 and fetched < next_count:
+                    prefetch(later + Words(next_rows)[fetched], next_bytes)
+                    credit -= row_count * column_count
+                    fetched += 1
+                offsets, top = rows + row * WORD, target + row * item - skew
+                if is_seam:
+                    open_line = _write_seam(
+                        job, source, rows, target, table, done - column, seam, open_line
+                    )
+                elif shifts:
+                    lines = above + done * LINE
+                    write_shifted(job, source, offsets, top, table, first_row + row, lines, seam)
+                elif streams:
+                    _stream(job.write_lines, source, offsets, top, table, seam + LINE, 0)
+                else:
+                    # At the foot of these columns, the head of the next ones is prefetched.
+                    ahead = lead * item + LINE - 1
+                    if row + lead >= row_count:
+                        ahead += beside - row_count * item
+                    _transpose(job.transpose, source, offsets, top, table, count, ahead)
+                row += count
+    if open_line:
+        copy_short(open_line, seam, skew)
+
+
+def build(host: Host, tile: Tile | None) -> Native:
+    calls = {_transpose: tile_call(tile, Stores.PLAIN), _stream: tile_call(tile, Stores.STREAMED)}
+    return Native(_tiles, {**calls})

@@ -1,0 +1,1 @@
+"""Copies between files that may be larger than memory."""

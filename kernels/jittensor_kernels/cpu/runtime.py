@@ -1,0 +1,91 @@
+"""The way into the native engine, and the state that it keeps for the process."""
+
+import contextlib
+import ctypes
+import functools
+from collections.abc import Iterator
+
+from jittensor_kernels.cpu.catalogue import kernel_in
+from jittensor_kernels.cpu.host import Host, host
+from jittensor_kernels.cpu.compiler.loader import load
+from jittensor_kernels.cpu.threads.workers import permanent, workers
+from jittensor_kernels.cpu.records import (
+    EXECUTE,
+    POOL_WORKER,
+    SPARE_WORKSPACES,
+    VARIANTS,
+    Family,
+    State,
+)
+from jittensor_kernels.cpu.threads.count import allowed_threads
+from jittensor_kernels.record import WORD, Words, fields
+
+HUGE_BYTES = 256 << 20
+HUGE_PAGE = 2 << 20
+CHUNK_BYTES = 512 << 10
+CHUNKS_BETWEEN_SIGNALS = 4096
+
+
+@functools.cache
+def entry_point() -> tuple[int, int]:
+    """Return the addresses of `execute(state, first_move, team) -> Outcome` and the state.
+
+    Call it with the GIL held. It may rewrite the moves into equivalent ones.
+    """
+    return _load(EXECUTE), state.address
+
+
+@contextlib.contextmanager
+def overridden(**changes: int) -> Iterator[None]:
+    """Change fields of the `State` for every call, so that tests can treat small moves as large."""
+    before = {name: getattr(state, name) for name in changes}
+    try:
+        for name, value in changes.items():
+            setattr(state, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(state, name, value)
+
+
+def threads_for(wanted: int) -> int:
+    """Return how many of the threads that a stage could use it may."""
+    allowed = allowed_threads()
+    return wanted if wanted <= allowed or _forced_threads.value else allowed
+
+
+def describe_processor(record: State, processor: Host) -> None:
+    record.is_x86, record.vector_bytes = processor.is_x86, processor.vector_bytes
+    record.byte_shuffle_bytes = processor.shuffle_bytes(1)
+    record.l2_bytes, record.l3_bytes = processor.l2_bytes, processor.l3_bytes
+
+
+def _load(slot: int) -> int:
+    state.kernels[slot] = address = load(kernel_in(slot, host()))
+    return address
+
+
+def _muster(wanted: int) -> int:
+    threads = threads_for(wanted)
+    if threads > workers.seats and threads > 1:
+        workers.grow(threads, _load(POOL_WORKER))
+    return threads
+
+
+def _new_state() -> State:
+    record = State(permanent(State.nbytes))
+    record.kernels = Words(permanent(len(Family) * VARIANTS * WORD))
+    record.spares = Words(permanent(SPARE_WORKSPACES * WORD))
+    record.pool = workers.pool
+    # Native code may call them as long as the interpreter runs, even once this module is cleared.
+    for function in _load, _muster:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(function))
+    record.load, record.muster = id(_load), id(_muster)
+    record.huge_bytes, record.huge_page = HUGE_BYTES, HUGE_PAGE
+    record.chunk_bytes, record.chunks_between_signals = CHUNK_BYTES, CHUNKS_BETWEEN_SIGNALS
+    describe_processor(record, host())
+    return record
+
+
+state = _new_state()
+_forced_threads = ctypes.c_int64.from_address(state.address + fields(State)["forced_threads"][0])

@@ -1,0 +1,1 @@
+"""Vector code and raw memory accesses, written as LLVM instructions for kernels to call."""

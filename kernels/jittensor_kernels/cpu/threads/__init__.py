@@ -1,0 +1,1 @@
+"""The threads that share a copy: how many may run, our own pool, and PyTorch's OpenMP threads."""

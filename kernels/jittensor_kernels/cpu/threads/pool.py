@@ -1,0 +1,150 @@
+"""The native side of the thread pool: a caller leads, and workers that arrive in time help.
+
+Each thread has a share of the chunks, and takes from the others' when its own is done. So the
+caller never waits for a worker to wake, and finishes alone if none does. A seat's phase goes
+
+    ASLEEP or IDLE -> INVITED -> WORKING (-> AWAITED, once the caller sleeps) -> IDLE -> ASLEEP
+
+and the caller withdraws an invitation that nobody took. Both sides spin briefly before they
+sleep, because waking a thread costs as much as copying a megabyte.
+
+The caller writes the stage and every share before it invites, and a worker reads them only once it
+has changed its phase. A worker's last write is its phase too, and the caller leaves only after an
+attempt to change that, or after taking the lock that the worker released. So plain accesses are
+ordered on any processor.
+"""
+
+from llvmlite import ir
+
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.engine import cpython
+from jittensor_kernels.cpu import emit
+from jittensor_kernels.cpu.simd.atomics import change, exchange, glance
+from jittensor_kernels.cpu.engine.chunks import publish_streamed_stores, store_fence
+from jittensor_kernels.cpu.emit import I32, Builder
+from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.threads.shares import drain, seat_of, ticks
+from jittensor_kernels.cpu.engine.walk import call_function, divide, larger, smaller
+from jittensor_kernels.cpu.records import Pool, Seat, Stage, Workspace
+
+IDLE, ASLEEP, INVITED, WORKING, AWAITED = range(5)
+
+SPINS = 2000
+
+WORTH_WAKING_BYTES = 2 << 20
+"""Waking a worker costs the caller a system call, and the worker starts later still. A shorter
+stage wakes none, unless several have come so closely that a worker would have stayed awake."""
+
+LEAST_WARINESS, MOST_WARINESS = 8, 128
+"""After a worker has kept the caller waiting, short stages run alone for this many such waits."""
+
+_relax = Blank("relax")
+_acquire = cpython.c_function("PyThread_acquire_lock", I32)
+_release = cpython.c_function("PyThread_release_lock", cpython.VOID)
+
+
+@helper
+def _serve(seat: Seat) -> None:
+    """Be a worker, for good."""
+    while seat.number:
+        spins, start = 0, ticks()
+        while spins < SPINS and glance(seat) != INVITED:
+            spins += 1 + _relax()
+        if change(seat, INVITED, WORKING):
+            drain(seat.pool, seat.number, seat.scratch)
+            if exchange(seat, IDLE) == AWAITED:
+                _release(seat_of(seat.pool, 0).lock)
+        elif spins == SPINS and change(seat, IDLE, ASLEEP):
+            # The least is kept, since a longer spin lost its core on the way.
+            spun = ticks() - start
+            seat.pool.spin_ticks = smaller(spun, seat.pool.spin_ticks or spun)
+            _acquire(seat.lock, 1)
+
+
+@helper
+def _is_worth_waking(pool: Pool, cost: int, now: int) -> bool:
+    streak_cost = cost + (pool.streak_cost if now - pool.last_end < pool.spin_ticks else 0)
+    pool.streak_cost = streak_cost if streak_cost < WORTH_WAKING_BYTES else 0
+    return streak_cost >= WORTH_WAKING_BYTES
+
+
+@helper
+def _invite(pool: Pool, wakes: bool) -> None:
+    for number in range(1, pool.threads):
+        seat = seat_of(pool, number)
+        if not wakes:
+            change(seat, IDLE, INVITED)
+        elif exchange(seat, INVITED) == ASLEEP:
+            _release(seat.lock)
+
+
+@helper
+def _await_workers(pool: Pool) -> bool:
+    """Return once every worker has left the buffers, and say whether that took a sleep."""
+    slept = False
+    for number in range(1, pool.threads):
+        seat = seat_of(pool, number)
+        if not change(seat, INVITED, IDLE):
+            spins = 0
+            while spins < SPINS and glance(seat) == WORKING:
+                spins += 1 + _relax()
+            if change(seat, WORKING, AWAITED):
+                _acquire(seat_of(pool, 0).lock, 1)
+                slept = True
+    return slept
+
+
+@helper
+def _grow_wary(pool: Pool, cost: int, worked: int, waited: int) -> None:
+    """A worker lost its core while it held a chunk. On a busy host that will soon happen again."""
+    now = ticks()
+    is_again = now - pool.wary_until < MOST_WARINESS * waited
+    pool.wariness = smaller(2 * pool.wariness, MOST_WARINESS) if is_again else 0
+    pool.wariness = larger(pool.wariness, LEAST_WARINESS)
+    pool.wary_until = now + pool.wariness * waited
+    # A stage that takes several such waits still gains.
+    pool.wary_cost = 4 * cost * smaller(divide(waited, worked + 1), 1 << 16)
+
+
+@helper
+def _lead(work: Workspace, stage: Stage, first: int, stop: int) -> int:
+    """Run a range of chunks with the workers. Return 0, having run none, if that is unwise."""
+    pool, cost, start = work.state.pool, stage.cost, ticks()
+    is_forced = work.state.forced_threads != 0
+    # If another Python thread has the pool, the cores are busy anyway.
+    if not change(pool, 0, 1):
+        return 0
+    if start < pool.wary_until and cost < pool.wary_cost and not is_forced:
+        return exchange(pool, 0) - 1
+    pool.stage, pool.threads = stage, stage.threads
+    for number in range(stage.threads):
+        seat = seat_of(pool, number)
+        seat.next_chunk = first + divide((stop - first) * number, stage.threads)
+        seat.stop_chunk = first + divide((stop - first) * (number + 1), stage.threads)
+    if work.guest:
+        # Asked for fewer than all of its threads, GNU's OpenMP would end the others.
+        call_function(work.team.parallel, work.guest, work, 0, 0)
+        may_be_late = True
+    else:
+        _invite(pool, _is_worth_waking(pool, cost, start) or is_forced)
+        drain(pool, 0, work.scratch)
+        pool.drained = ticks()
+        may_be_late = _await_workers(pool)
+    pool.last_end = ticks()
+    worked, waited = pool.drained - start, pool.last_end - pool.drained
+    if may_be_late and waited > worked:
+        _grow_wary(pool, cost, worked, waited)
+    return exchange(pool, 0)
+
+
+def build(host: Host, leads: bool) -> Native:
+    def relax(builder: Builder) -> None:
+        if host.is_x86:
+            emit.call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+        elif host.triple.startswith(("aarch64", "arm64")):
+            # `yield` gives way to a sibling thread but takes no time, so `isb` paces the loop.
+            emit.call(builder, "llvm.aarch64.hint", ir.VoidType(), I32(1))
+            emit.call(builder, "llvm.aarch64.isb", ir.VoidType(), I32(15))
+
+    blanks = {_relax: relax, publish_streamed_stores: store_fence(host)}
+    return Native(_lead if leads else _serve, {**blanks})

@@ -1,0 +1,72 @@
+"""The library's own threads. They live inside native code, so a hand-off never needs the GIL.
+
+Numba's `parallel=True` is no option: its OpenMP layer kills forked children, and its work queue
+aborts when two Python threads use it. Here a copy is one native call that returns when every
+thread has left the buffers, so neither Ctrl-C nor a garbage collection can free them too soon.
+"""
+
+import ctypes
+import os
+import threading
+
+from jittensor_kernels.cpu.records import PAGE, SCRATCH_BYTES, SEAT_BYTES, Pool, Seat
+from jittensor_kernels.cpu.threads.count import MAX_THREADS
+
+_POOL_BYTES = (MAX_THREADS + 1) * SEAT_BYTES
+
+# CPython's own locks are the one portable way for native code to sleep and be woken.
+_python = ctypes.pythonapi
+_new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", _python))
+_acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+    ("PyThread_acquire_lock", _python)
+)
+_calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
+    ("PyMem_RawCalloc", _python)
+)
+# Not `threading.Thread`: under gevent that is a coroutine, and a worker would never yield.
+_start_thread = ctypes.PYFUNCTYPE(ctypes.c_ulong, ctypes.c_void_p, ctypes.c_void_p)(
+    ("PyThread_start_new_thread", _python)
+)
+
+
+def permanent(nbytes: int) -> int:
+    """Allocate zeroed memory that outlives the interpreter, as workers and daemon threads do."""
+    address = _calloc(nbytes + PAGE, 1)
+    if not address:
+        raise MemoryError(f"no memory for {nbytes} bytes of the CPU engine's own")
+    return int(-(-address // PAGE) * PAGE)
+
+
+class Workers:
+    """The pool's shared memory, and the threads that watch it."""
+
+    def __init__(self) -> None:
+        self.pool = Pool(permanent(_POOL_BYTES))
+        self.forget()
+
+    def forget(self) -> None:
+        """Start again with no workers, which is how a forked child finds itself."""
+        ctypes.memset(self.pool.address, 0, _POOL_BYTES)
+        self._growing = threading.Lock()
+        self.seats = 0
+
+    def grow(self, seats: int, serve: int) -> None:
+        """Put a worker that runs the code at `serve` behind each seat but the first."""
+        with self._growing:
+            while self.seats < seats:
+                seat = Seat(self.pool.address + (self.seats + 1) * SEAT_BYTES)
+                seat.number, seat.pool, seat.lock = self.seats, self.pool, _new_lock() or 0
+                if not seat.lock:
+                    raise MemoryError("no memory for a worker's lock")
+                _acquire(seat.lock, 1)
+                seat.scratch = permanent(SCRATCH_BYTES) if seat.number else 0
+                self.seats += 1
+                if seat.number:
+                    # This fails at the thread limit. The caller then does the empty seat's share.
+                    _start_thread(serve, seat.address)
+
+
+workers = Workers()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=workers.forget)

@@ -1,0 +1,132 @@
+"""The way into native code: builtins that read arrays themselves, so nothing is planned in Python.
+
+`cpu/native/door` says what each one takes. A name here stands for a function that loads the builtin
+at its first call, and then for the builtin itself. So write `door.run(...)`, and never import it.
+"""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jittensor_kernels.address import address_of
+from jittensor_kernels.forks import loading
+from jittensor_kernels.conversions import passage
+from jittensor_kernels.record import WORD, Words
+from jittensor_kernels.structs import (
+    HEADER,
+    HOLDS_OBJECTS,
+    TUPLE_HEADER,
+    WRITEABLE,
+    ArrayStruct,
+    DtypeStruct,
+    Known,
+)
+
+_FASTCALL = 0x80
+_NEW_FROM_DESCR, _EQUIV_TYPES, _SET_BASE_OBJECT = 94, 182, 282
+"""Places in NumPy's table of C functions, which its ABI fixes."""
+
+
+class Refusal(Exception):
+    """Nothing was written. The arguments are a `Reason`, an input's number, a rank and a shape."""
+
+
+def c_api(name: str, result: Any, *arguments: Any) -> Any:
+    """Bind a function afresh, since `ctypes.pythonapi` shares its signatures with everyone."""
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+capsule_pointer = c_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+
+
+def immortal(thing: object) -> int:
+    """Return an object's address, for native code that may run while the interpreter exits."""
+    c_api("Py_IncRef", None, ctypes.py_object)(thing)
+    return id(thing)
+
+
+def permanent_words(nbytes: int) -> int:
+    """Return the address of zeroed memory that is never freed."""
+    words = np.zeros(nbytes // WORD, np.int64)
+    immortal(words)
+    return address_of(words)
+
+
+def _check_structs() -> None:
+    base = np.zeros((4, 6), ">i2")
+    sample, number = base[1:, ::2], 1.5
+    array, dtype = ArrayStruct(id(sample) + HEADER), DtypeStruct(id(sample.dtype) + HEADER)
+    entries = (base, sample)
+    # A pointer is followed only once the fields beside it have proved right.
+    if not (
+        Words(id(entries) + HEADER)[0] == len(entries)
+        and Words(id(entries) + TUPLE_HEADER)[1] == id(sample)
+        and Words(id(sample) + HEADER)[-1] == id(np.ndarray)
+        and ctypes.c_double.from_address(id(number) + HEADER).value == number
+        and (array.data, array.rank & 0xFF) == (sample.ctypes.data, 2)
+        and (array.base, array.dtype) == (id(base), id(sample.dtype))
+        and array.flags & 0xFFFF == sample.flags.num & 0xFFFF | WRITEABLE
+        and (array.shape[0], array.strides[1]) == (3, 4)
+        and (dtype.itemsize, dtype.letters & 0xFF_FFFF) == (2, int.from_bytes(b"ih>", "little"))
+        and DtypeStruct(id(np.dtype(object)) + HEADER).flags & ~dtype.flags & HOLDS_OBJECTS
+        and sys.byteorder == "little"
+    ):
+        raise RuntimeError(
+            f"jittensor cannot read the arrays of NumPy {np.__version__} on Python "
+            f"{sys.version.split()[0]}: upgrade jittensor, or use an earlier release of those"
+        )
+
+
+def _known() -> NDArray[np.int64]:
+    _check_structs()
+    words = np.zeros(Known.nbytes // WORD, np.int64)
+    known = Known(address_of(words))
+    things = {
+        "none": None,
+        "false": False,
+        **{f"{kind.__name__}_type": kind for kind in (np.ndarray, tuple, list, float, int)},
+        **{name: np.dtype(name) for name in ("uint8", "float32", "float64")},
+        "refusal_type": Refusal,
+        "passage": passage,
+    }
+    for name, thing in things.items():
+        setattr(known, name, immortal(thing))
+    functions = Words(capsule_pointer(np._core.multiarray._ARRAY_API, None))  # type: ignore[attr-defined]
+    known.new_array, known.set_base = functions[_NEW_FROM_DESCR], functions[_SET_BASE_OBJECT]
+    known.are_equivalent = functions[_EQUIV_TYPES]
+    return words
+
+
+def _builtin(name: str) -> Callable[..., Any]:
+    with loading():
+        from jittensor_kernels.cpu import runtime
+        from jittensor_kernels.cpu.compiler import loader
+        from jittensor_kernels.cpu import catalogue, host, records
+    words = _known()
+    if name == "run":
+        # On an empty cache, the two compile side by side.
+        loader.load_all([catalogue.DOOR[name], catalogue.kernel_in(records.EXECUTE, host.host())])
+        known = Known(address_of(words))
+        known.execute, known.engine = runtime.entry_point()
+    method = Words(permanent_words(4 * WORD))
+    method[0], method[2] = permanent_words(WORD), _FASTCALL
+    ctypes.memmove(method[0], name.encode(), len(name))
+    method[1] = loader.load(catalogue.DOOR[name])
+    new = c_api("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
+    builtin: Callable[..., Any] = new(method.address, words, __name__)
+    return builtin
+
+
+def _on_demand(name: str) -> Callable[..., Any]:
+    def first_call(*arguments: Any) -> Any:
+        builtin = globals()[name] = _builtin(name)
+        return builtin(*arguments)
+
+    return first_call
+
+
+run, views, pairs, strided = map(_on_demand, ("run", "views", "pairs", "strided"))

@@ -1,0 +1,294 @@
+"""Turns a source and a part of the result into moves, and notes whether they may overlap."""
+
+from llvmlite import ir
+
+from jittensor_kernels.cpu import emit
+from jittensor_kernels.cpu.engine.cpython import (
+    c_function,
+    decref,
+    integer_value,
+    malloc,
+    raise_no_memory,
+    vectorcall,
+)
+from jittensor_kernels.entry.native.objects import (
+    array,
+    count_of,
+    dtype_struct,
+    entries,
+    rank_of,
+    span,
+)
+from jittensor_kernels.cpu.emit import I64, Builder, Value
+from jittensor_kernels.cpu.jit import helper, instructions, subroutine
+from jittensor_kernels.cpu.simd.memory import stack_space
+from jittensor_kernels.cpu.engine.nests import dst_itemsize, merge
+from jittensor_kernels.cpu.engine.walk import divide, smaller
+from jittensor_kernels.cpu.engine.workspace import clear
+from jittensor_kernels.cpu.moves import BoundMove, NativeLoop, NativeMove
+from jittensor_kernels.record import WORD, Record, Words
+from jittensor_kernels.structs import MAX_RANK, ArrayStruct, Known, Reason
+
+PAIR_SHIFT = 40
+"""Where a conversion's code has the bytes of a (scale, bias) pair."""
+MAX_DEPTH = 2 * MAX_RANK
+GROWTH = 4
+"""From one block of moves to the next."""
+KEPT_BYTES = 30 << 20
+"""The C library maps a larger block anew at every call."""
+
+new_bool = c_function("PyBool_FromLong")
+argument_space = stack_space(3 * WORD)
+loop_space = stack_space(MAX_DEPTH * NativeLoop.nbytes)
+
+
+class Part(Record):
+    """Items of the result."""
+
+    data: int
+    rank: int
+    shape: Words
+    strides: Words
+
+
+class Binding(Record):
+    """One call's moves so far, and what making more of them takes."""
+
+    known: Known
+    first: NativeMove
+    last: BoundMove
+    room: int
+    room_end: int
+    blocks: int
+    """Heap memory for moves. Each block starts with the address of the one before."""
+    block_bytes: int
+    dtype: int
+    """The result's."""
+    out_low: int
+    out_high: int
+    """The bytes of the result, if an input may lie among them."""
+    pairs: ArrayStruct
+    narrow_pairs: int
+    """The same as float32, once they are needed."""
+    numbers: int
+    """The address that stands for the first pair in a numbering."""
+    team: int
+    """That of the library whose arrays these are, or 0."""
+    passed_dtype: int
+    """The source dtype that the next two fields are for."""
+    conversion: int
+    parts: int
+    culprit: int
+    """The number of the input that a refusal is about."""
+
+
+@instructions
+def _narrow_pair(builder: Builder, address: Value) -> Value:
+    wide = emit.load(builder, address, ir.VectorType(ir.DoubleType(), 2))
+    return builder.bitcast(builder.fptrunc(wide, ir.VectorType(ir.FloatType(), 2)), I64)
+
+
+@helper
+def _reserve(binding: Binding, nbytes: int) -> int:
+    if binding.room + nbytes > binding.room_end:
+        binding.block_bytes = GROWTH * binding.block_bytes + nbytes
+        block = malloc(WORD + binding.block_bytes)
+        if not block:
+            return raise_no_memory()
+        Words(block)[0], binding.blocks = binding.blocks, block
+        binding.room, binding.room_end = block + WORD, block + WORD + binding.block_bytes
+    binding.room += nbytes
+    return binding.room - nbytes
+
+
+@subroutine
+def pass_from(binding: Binding, dtype: int) -> bool:
+    """Find how items of `dtype` become the result's. False means that an exception is set."""
+    arguments = Words(argument_space())
+    arguments[0], arguments[1] = dtype, binding.dtype
+    arguments[2] = new_bool(binding.pairs.address != 0)
+    passage = vectorcall(binding.known.passage, arguments, 3, 0)
+    decref(arguments[2])
+    if not passage:
+        return False
+    binding.passed_dtype = dtype
+    binding.conversion = integer_value(entries(passage)[0])
+    binding.parts = integer_value(entries(passage)[1])
+    decref(passage)
+    if binding.conversion >> PAIR_SHIFT & 0xFF == WORD and not binding.narrow_pairs:
+        count = _pair_count(binding)
+        binding.narrow_pairs = _reserve(binding, count * WORD)
+        if not binding.narrow_pairs:
+            return False
+        for number in range(count):
+            Words(binding.narrow_pairs)[number] = _narrow_pair(
+                binding.pairs.data + 2 * WORD * number
+            )
+    return True
+
+
+@helper
+def _pair_count(binding: Binding) -> int:
+    return binding.pairs.shape[0] if rank_of(binding.pairs) > 1 else 1
+
+
+@helper
+def new_move(binding: Binding, x: ArrayStruct, dst: int, depth: int, is_input: bool) -> BoundMove:
+    """Add a move with room for `depth` loops, and none yet. It is null if an exception is set."""
+    converts = is_input and (x.dtype != binding.dtype or binding.pairs.address != 0)
+    if converts and x.dtype != binding.passed_dtype and not pass_from(binding, x.dtype):
+        return BoundMove(0)
+    # The parts of an item take up to two more loops, and the engine one.
+    move = BoundMove(_reserve(binding, BoundMove.nbytes + (depth + 3) * NativeLoop.nbytes))
+    if move.address:
+        clear(move.address, BoundMove.nbytes)
+        move.src, move.dst, move.loops = x.data, dst, NativeLoop(move[1].address)
+        move.itemsize = dtype_struct(x.dtype).itemsize
+        move.conversion = binding.conversion if converts else 0
+        move.parts = binding.parts if converts else 0
+        binding.last.following = move
+        binding.last = move
+    return move
+
+
+@helper
+def set_loop(loop: NativeLoop, extent: int, src: int, dst: int, coef: int, index: int) -> None:
+    loop.extent, loop.src, loop.dst, loop.coef, loop.index = extent, src, dst, coef, index
+
+
+@helper
+def add_loop(move: NativeMove, extent: int, src: int, dst: int, coef: int, index: int) -> None:
+    if extent != 1:
+        set_loop(move.loops[move.depth], extent, src, dst, coef, index)
+        move.depth += 1
+
+
+@helper
+def meets_result(binding: Binding, x: ArrayStruct) -> bool:
+    if binding.out_low == binding.out_high:
+        return False
+    low, high = span(x.data, rank_of(x), x.shape, x.strides, dtype_struct(x.dtype).itemsize)
+    return low < binding.out_high and binding.out_low < high
+
+
+@subroutine
+def attach_pairs(
+    binding: Binding, move: NativeMove, x: ArrayStruct, numbering: ArrayStruct
+) -> bool:
+    """Point a scaled move at its first pair, and say whether all that it numbers are there."""
+    pair, first, low, high = move.conversion >> PAIR_SHIFT & 0xFF, 0, 0, 1
+    if numbering.address:
+        if rank_of(numbering) != rank_of(x):
+            return False
+        first = numbering.data - binding.numbers
+        low, high = span(first, rank_of(x), x.shape, numbering.strides, 1)
+    move.coefs = (binding.narrow_pairs if pair == WORD else binding.pairs.data) + first * pair
+    return low >= 0 and high <= _pair_count(binding)
+
+
+@helper
+def coef_step(move: NativeMove, numbering: ArrayStruct, axis: int) -> int:
+    pair = move.conversion >> PAIR_SHIFT & 0xFF
+    return numbering.strides[axis] * pair if numbering.address else 0
+
+
+@subroutine
+def split_items(move: BoundMove) -> None:
+    """Take an item that no kernel takes whole by its parts, or swap it byte by byte."""
+    width = divide(move.itemsize, move.parts)
+    dst_width = dst_itemsize(move) if move.conversion else width
+    for side in range(2 if move.dst_depth else 1):
+        loops, depth = (move.dst_loops, move.dst_depth) if side else (move.loops, move.depth)
+        reads, writes = 1 - side, 1 if side or not move.dst_depth else 0
+        set_loop(loops[depth], move.parts, width * reads, dst_width * writes, 0, 0)
+        set_loop(loops[depth + 1], 1 if move.conversion else width, -reads, writes, 0, 0)
+    move.depth += 2
+    move.dst_depth += 2 if move.dst_depth else 0
+    move.itemsize = width if move.conversion else 1
+    move.src += 0 if move.conversion else width - 1
+
+
+@helper
+def expect_moves(binding: Binding, count: int) -> None:
+    """Make the next block hold them all. Several, freed together, would go back to the system."""
+    binding.block_bytes += smaller(count * BoundMove.nbytes, KEPT_BYTES // GROWTH)
+
+
+@helper
+def shrink_last(binding: Binding) -> None:
+    """Merge the newest move's loops and take back their room, as fresh pages are slow to touch."""
+    move = binding.last
+    if not move.dst_depth:
+        move.depth = merge(move.loops, move.depth)
+        binding.room = move.loops[move.depth + 1].address
+
+
+@subroutine
+def _pair_up(move: NativeMove, part: Part) -> None:
+    """Give a move's reads their places in a part of another shape, which has as many items."""
+    reads, depth = move.loops, merge(move.loops, move.depth)
+    writes = reads[move.depth + part.rank + 3]
+    for axis in range(part.rank):
+        set_loop(writes[axis], part.shape[axis], 0, part.strides[axis], 0, 0)
+    move.depth, move.dst_loops, move.dst_depth = depth, writes, merge(writes, part.rank)
+
+    # From the innermost, the loops of the two nests are split until they are equal.
+    paired, first, written = NativeLoop(loop_space()), MAX_DEPTH, move.dst_depth
+    read_done = write_done = 1
+    while depth:
+        read, write = reads[depth - 1], writes[written - 1]
+        to_read, to_write = divide(read.extent, read_done), divide(write.extent, write_done)
+        extent = to_read if to_read < to_write else to_write
+        if divide(to_read + to_write, extent) * extent != to_read + to_write:
+            return
+        first -= 1
+        src, dst, coef = read.src * read_done, write.dst * write_done, read.coef * read_done
+        set_loop(paired[first], extent, src, dst, coef, 0)
+        depth, read_done = (depth - 1, 1) if extent == to_read else (depth, read_done * extent)
+        written, write_done = (
+            (written - 1, 1) if extent == to_write else (written, write_done * extent)
+        )
+    move.depth, move.dst_loops, move.dst_depth = 0, NativeLoop(0), 0
+    for number in range(first, MAX_DEPTH):
+        loop = paired[number]
+        add_loop(move, loop.extent, loop.src, loop.dst, loop.coef, 0)
+
+
+@helper
+def bind(
+    binding: Binding, x: ArrayStruct, numbering: ArrayStruct, part: Part, is_input: bool
+) -> Reason:
+    """Add the move that puts the items of `x` into `part`, both in row-major order."""
+    rank, count = rank_of(x), count_of(part.rank, part.shape)
+    is_alike = rank == part.rank
+    for axis in range(rank if is_alike else 0):
+        is_alike &= x.shape[axis] == part.shape[axis]
+    if rank and not is_alike and count != count_of(rank, x.shape):
+        return Reason.CHANGED
+    if not count or not dtype_struct(x.dtype).itemsize:
+        return Reason.NONE
+    if is_input and meets_result(binding, x):
+        return Reason.MAY_OVERLAP
+    if not is_input and dtype_struct(x.dtype).itemsize != dtype_struct(binding.dtype).itemsize:
+        return Reason.CHANGED
+    move = new_move(binding, x, part.data, rank if is_alike else rank + 2 * part.rank + 3, is_input)
+    if not move.address:
+        return Reason.RAISED
+    if is_input and binding.pairs.address and not attach_pairs(binding, move, x, numbering):
+        return Reason.CHANGED
+    for axis in range(rank):
+        dst = part.strides[axis] if is_alike else 0
+        add_loop(move, x.shape[axis], x.strides[axis], dst, coef_step(move, numbering, axis), 0)
+    if not rank:
+        for axis in range(part.rank):
+            add_loop(move, part.shape[axis], 0, part.strides[axis], 0, 0)
+    elif not is_alike:
+        _pair_up(move, part)
+    if move.parts:
+        split_items(move)
+    return Reason.NONE
+
+
+@helper
+def numbering_at(numbering: int) -> ArrayStruct:
+    return array(numbering) if numbering else ArrayStruct(0)

@@ -1,0 +1,156 @@
+"""Reading and making Python's and NumPy's objects."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+
+from jittensor_kernels.cpu import emit
+from jittensor_kernels.cpu.engine.cpython import (
+    VOID,
+    c_function,
+    decref,
+    incref,
+    integer_value,
+    new_integer,
+)
+from jittensor_kernels.cpu.emit import I32, I64, Builder, Value
+from jittensor_kernels.cpu.jit import Blank, Native, helper, instructions, subroutine
+from jittensor_kernels.record import WORD, Words
+from jittensor_kernels.structs import ArrayStruct, DtypeStruct, Known
+
+header, tuple_header = Blank("header"), Blank("tuple_header")
+
+new_tuple = c_function("PyTuple_New")
+as_tuple = c_function("PySequence_Tuple")
+dict_entry = c_function("PyDict_GetItem")
+clear_error = c_function("PyErr_Clear", VOID)
+
+
+def builtin(entry: Callable[[int, Any, int], int], sizes: tuple[int, ...]) -> Native:
+    """Return `entry(self, arguments, count)` for a Python with these sizes of headers."""
+    return Native(entry, dict(zip((header, tuple_header), sizes, strict=True)))
+
+
+def by_address(result: Any) -> Callable[..., int]:
+    """Return `call(function, *words)` for C functions whose result has this type."""
+
+    def emitter(builder: Builder, function: Value, *arguments: Value) -> Value:
+        kind = ir.FunctionType(result, [I64] * len(arguments))
+        return builder.sext(
+            builder.call(builder.inttoptr(function, kind.as_pointer()), arguments), I64
+        )
+
+    return instructions(emitter)
+
+
+call_for_word, call_for_int, call_for_byte = map(by_address, (I64, I32, emit.I8))
+
+
+@helper
+def known_of(bound: int) -> Known:
+    """Return what a builtin's `self` holds, which is an array of the record's words."""
+    return Known(ArrayStruct(bound + header()).data)
+
+
+@helper
+def type_of(thing: int) -> int:
+    return Words(thing + header() - WORD)[0]
+
+
+@helper
+def length(items: int) -> int:
+    return Words(items + header())[0]
+
+
+@helper
+def entries(items: int) -> Words:
+    """Return the entries of a tuple."""
+    return Words(items + tuple_header())
+
+
+@helper
+def array(thing: int) -> ArrayStruct:
+    return ArrayStruct(thing + header())
+
+
+@helper
+def rank_of(x: ArrayStruct) -> int:
+    return x.rank & 0xFF
+
+
+@helper
+def dtype_struct(dtype: int) -> DtypeStruct:
+    return DtypeStruct(dtype + header())
+
+
+@helper
+def kept(thing: int) -> int:
+    incref(thing)
+    return thing
+
+
+@subroutine
+def span(data: int, rank: int, shape: Words, strides: Words, itemsize: int) -> tuple[int, int]:
+    """Return the first byte of an array that is not empty, and the one past its last."""
+    low, high = data, data + itemsize
+    for axis in range(rank):
+        reach = (shape[axis] - 1) * strides[axis]
+        if reach < 0:
+            low += reach
+        else:
+            high += reach
+    return low, high
+
+
+@helper
+def count_of(rank: int, shape: Words) -> int:
+    count = 1
+    for axis in range(rank):
+        count *= shape[axis]
+    return count
+
+
+@subroutine
+def integers_of(items: int, values: Words) -> None:
+    """Copy a tuple's integers. One that does not fit gives -1, and leaves an error set."""
+    for number in range(length(items)):
+        values[number] = integer_value(entries(items)[number])
+
+
+@subroutine
+def tuple_of(count: int, values: Words) -> int:
+    items = new_tuple(count)
+    for number in range(count if items else 0):
+        entries(items)[number] = new_integer(values[number])
+        if not entries(items)[number]:
+            decref(items)
+            return 0
+    return items
+
+
+@helper
+def new_array(known: Known, dtype: int, rank: int, shape: Words) -> int:
+    return call_for_word(known.new_array, known.ndarray_type, kept(dtype), rank, shape, 0, 0, 0, 0)
+
+
+@subroutine
+def new_view(
+    known: Known,
+    array_type: int,
+    dtype: int,
+    rank: int,
+    shape: Words,
+    strides: Words,
+    data: int,
+    flags: int,
+    owner: int,
+) -> int:
+    """Return an array at `data` that keeps `owner` alive. Null strides mean row-major."""
+    view = call_for_word(
+        known.new_array, array_type, kept(dtype), rank, shape, strides, data, flags, 0
+    )
+    if view and call_for_int(known.set_base, view, kept(owner)) < 0:
+        decref(view)
+        return 0
+    return view
