@@ -18,10 +18,10 @@ from jittensor._checks import MismatchError, brief
 from jittensor._devices.cuda import Uploads, kept_uploads
 from jittensor._devices.device import CPU
 from jittensor._geometry.views import has_strides
+from jittensor._interop.torch.twins import keep_methods_out_of_graph
 from jittensor._ops import FUNCTIONS
 from jittensor._ops.copy import COPY
 from jittensor._ops.rearrange import is_array_list
-from jittensor._interop.torch.twins import keep_methods_out_of_graph
 from jittensor._spec import Spec
 from jittensor_kernels.backend import DeviceError
 from jittensor_kernels.backends import backend_for
@@ -54,8 +54,8 @@ class Plan:
         is_any = first.device == CPU.name and first.strides is None and not operation.takes_list
         self._geometry = (first.shape, first.dtype) if is_any else None
 
-    def _inferred(self, stages: list[list[Move]] | None) -> Spec:
-        result = infer(self._request, [spec._operand for spec in self._specs], stages)
+    def _inferred(self, phases: list[list[Move]] | None) -> Spec:
+        result = infer(self._request, [spec._operand for spec in self._specs], phases)
         return Spec._of(result, has_strides=True)
 
     @property
@@ -65,8 +65,8 @@ class Plan:
 
     def explain(self) -> str:
         """Say in words which loops, kernels and threads a run uses."""
-        stages: list[list[Move]] = []
-        program = backend_for(self._inferred(stages).device).prepare(stages)
+        phases: list[list[Move]] = []
+        program = backend_for(self._inferred(phases).device).prepare(phases)
         inputs = f"{len(self._specs)} arrays, the first " if self._operation.takes_list else ""
         return (
             f"{self._name} of {inputs}{self._specs[0]._summary()}\n"

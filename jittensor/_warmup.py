@@ -7,9 +7,9 @@ from jittensor._devices.cuda import CudaDevice
 from jittensor._devices.device import Device
 from jittensor._devices.names import as_device
 from jittensor_kernels.cpu.catalogue import catalogue
-from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
 from jittensor_kernels.cpu.compiler.loader import load_all
 from jittensor_kernels.cpu.compiler.supply import Progress, count_cached, machine_code
+from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
 
 LEVEL_NAMES = tuple(level.value for level in InstructionLevel)
 

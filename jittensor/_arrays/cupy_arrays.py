@@ -12,8 +12,8 @@ from jittensor._devices.device import Device
 from jittensor._dtypes import DType
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
-from jittensor_kernels.memory_views import opaque
 from jittensor_kernels.conversions import is_number
+from jittensor_kernels.memory_views import opaque
 
 
 class CupyKind(Kind):

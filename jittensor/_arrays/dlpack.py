@@ -17,9 +17,9 @@ from jittensor._devices.device import CPU, DEFAULT_STREAM, Device
 from jittensor._dtypes import FLOAT4_PAIR, DType, as_dtype
 from jittensor._geometry.views import dense_strides
 from jittensor_kernels.backend import DeviceError
+from jittensor_kernels.conversions import is_extension
 from jittensor_kernels.entry import c_api, capsule_pointer, immortal
 from jittensor_kernels.memory_views import readable
-from jittensor_kernels.conversions import is_extension
 
 _CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
 _READ_ONLY, _IS_COPIED = 1, 2

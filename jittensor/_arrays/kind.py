@@ -17,7 +17,7 @@ from jittensor._geometry.views import View, dense_strides
 from jittensor_kernels.memory_views import Opaque
 
 Allocator = int | Callable[[Shape, DType], View] | tuple[int, Callable[[Shape, DType], View]]
-"""Makes a result, in one of the ways that the door's `run` lists."""
+"""Makes a result, in one of the ways that the entry point's `run` lists."""
 
 ALIGN_FROM = 8192
 """Below this many bytes, aligning a NumPy result costs more than the kernels gain from it."""
@@ -33,7 +33,7 @@ class Kind:
     """The kind of their results on a GPU. On the CPU those are NumPy's."""
 
     exchange = 0
-    """The address of an `Exchange`, if the door can read these arrays itself."""
+    """The address of an `Exchange`, if the entry point can read these arrays itself."""
 
     is_mutable = True
     """Whether an update is made in place, rather than in a new array."""

@@ -1,4 +1,4 @@
-"""Tells the door how to read PyTorch's plain CPU tensors without a call into Python for each.
+"""Tells the engine how to read PyTorch's plain CPU tensors without a call into Python for each.
 
 DLPack's C functions give the geometry. They do not say whether the memory holds the values, as it
 does not for a lazy negation, nor whether the storage still covers them. Such facts are read
@@ -18,7 +18,7 @@ from torch.utils import _python_dispatch
 
 from jittensor._arrays.dlpack import DTYPE_NAMES
 from jittensor._dtypes import as_dtype
-from jittensor_kernels.cpu.threads.openmp import team_of
+from jittensor_kernels.cpu.threads.openmp import openmp_of
 from jittensor_kernels.entry import capsule_pointer, immortal, permanent_words
 from jittensor_kernels.record import WORD, Words
 from jittensor_kernels.structs import HEADER, Exchange
@@ -61,7 +61,7 @@ def exchange(is_recording: Callable[[], bool]) -> int:
 @functools.cache
 def _team() -> int:
     has_openmp = sys.platform == "linux" and "backend: OpenMP" in torch.__config__.parallel_info()
-    return team_of(torch._C.__file__, torch.get_num_threads) if has_openmp else 0
+    return openmp_of(torch._C.__file__, torch.get_num_threads) if has_openmp else 0
 
 
 def _probed() -> Exchange:
@@ -112,5 +112,5 @@ def _add_objects(found: Exchange) -> None:
             found.dtypes[32 * code + bits // 8] = immortal(as_dtype(name))
     # Inductor's code allocates by this, in half the time of `torch.empty`.
     found.empty = immortal(torch._C._dynamo.guards._empty_strided_cpu)
-    found.team = _team()
+    found.openmp = _team()
     found.own_dtypes, found.watches = immortal(own_dtypes), immortal(_WATCHES)

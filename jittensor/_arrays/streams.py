@@ -31,7 +31,7 @@ def make_ready(operand: Operand, stream: int = DEFAULT_STREAM) -> None:
 
 
 class Queue:
-    """Runs the door's moves on a device, in order with the work on the arrays of one call."""
+    """Runs the engine's moves on a device, in order with the work on the arrays of one call."""
 
     __slots__ = ("device", "owners")
 

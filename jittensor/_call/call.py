@@ -1,4 +1,4 @@
-"""Describes a call's arrays, applies its operation to their views, and passes through the door."""
+"""Describes a call's arrays, applies its operation to their views, and runs the moves."""
 
 import functools
 import itertools

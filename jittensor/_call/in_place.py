@@ -41,7 +41,7 @@ def permute_in_place(
 ) -> bool:
     """Move `x` to `dst` if the two fill the same memory, and say whether they do.
 
-    `copy` takes a source, a destination that is apart from it, and a scaling as the door does.
+    `copy` takes a source, a destination that is apart from it, and a scaling as the engine does.
     """
     if x.nbytes < _FEWEST_BYTES or x.ndim > MAX_RANK - 2 or x.itemsize != dst.itemsize:
         return False

@@ -1,4 +1,4 @@
-"""Indices of any kind as the door takes them: on the call's own GPU, or else on the host."""
+"""Indices of any kind as the entry point takes them: on the call's own GPU, or else on the host."""
 
 from collections.abc import Callable
 from typing import Any
@@ -35,7 +35,7 @@ def routed_indices(indices: Any, scaling: object, *arrays: Any) -> tuple[Any, Ca
 
 
 def _left_or_fetched(indices: Operand, arrays: tuple[Any, ...]) -> Any:
-    """The door cannot read a GPU's indices, so they stay only if a move there will check them."""
+    """The engine cannot read a GPU's indices, so they stay there only if a move checks them."""
     view, _, device, owner = indices
     if not (view.size and view.dtype.kind in "iu" and view.dtype.isnative):
         return on_host(indices)

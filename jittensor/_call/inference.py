@@ -29,15 +29,15 @@ _OUT_ADDRESS = 2**62
 class _Notebook(Cpu):
     """A device that only takes down its moves."""
 
-    def __init__(self, name: str, stages: list[list[Move]] | None) -> None:
-        self.name, self._stages = name, stages
+    def __init__(self, name: str, phases: list[list[Move]] | None) -> None:
+        self.name, self._phases = name, phases
 
     def empty(self, shape: Shape, strides: Shape, dtype: DType) -> tuple[View, object]:
         return imagined(shape, dtype, strides), None
 
     def run(self, first: int, result: View, streams: Sequence[int], held: list[object]) -> None:
-        if self._stages is not None:
-            self._stages += exported(first, address_of(result), address_of, lambda *_: ORIGIN)[0]
+        if self._phases is not None:
+            self._phases += exported(first, address_of(result), address_of, lambda *_: ORIGIN)[0]
 
 
 class _Imagined(NamedTuple):
@@ -58,15 +58,15 @@ register(_Imagined, _ImaginedKind())
 
 
 def infer(
-    request: Request, inputs: Sequence[Operand], stages: list[list[Move]] | None = None
+    request: Request, inputs: Sequence[Operand], phases: list[list[Move]] | None = None
 ) -> Operand:
-    """Return the result of a request for inputs like these. Its moves are added to `stages`."""
+    """Return the result of a request for inputs like these. Its moves are added to `phases`."""
     operation, _, args, out, dtype, scaling = request
     notebooks: dict[Device, Device] = {}
 
     def stand_in(x: Operand, address: int) -> _Imagined:
         view, tag, device, _ = x
-        notebook = notebooks.setdefault(device, _Notebook(device.name, stages))
+        notebook = notebooks.setdefault(device, _Notebook(device.name, phases))
         view = imagined(view.shape, view.dtype, view.strides, address)
         return _Imagined(Operand(view, tag, notebook, None))
 

@@ -15,9 +15,9 @@ from jittensor._geometry.groups import stretches
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 from jittensor_kernels import entry
+from jittensor_kernels.conversions import is_swapped
 from jittensor_kernels.move import Conversion, Formula
 from jittensor_kernels.number import Number
-from jittensor_kernels.conversions import is_swapped
 
 BYTE = np.dtype(np.uint8)
 

@@ -1,4 +1,4 @@
-"""What follows a refusal by the door: an error that names the cause, or a second attempt."""
+"""What follows a refusal by the entry point: an error that names the cause, or a second attempt."""
 
 from typing import Any
 
@@ -15,9 +15,9 @@ from jittensor._devices.device import CPU
 from jittensor._dtypes import DType, movable
 from jittensor._geometry.views import View
 from jittensor_kernels import entry
+from jittensor_kernels.conversions import conversion_for
 from jittensor_kernels.entry import Refusal
 from jittensor_kernels.memory_views import Opaque
-from jittensor_kernels.conversions import passage
 from jittensor_kernels.structs import Reason
 
 _MAX_WORK = 100_000
@@ -35,7 +35,7 @@ def recover(
     queue: Any,
     is_apart: bool | None = None,
 ) -> View:
-    """Return the result of the door's `run` on these arguments, which it has just refused."""
+    """Return the result of `entry.run` on these arguments, which it has just refused."""
     reason = Reason(details[0])
     if reason is Reason.NEEDS_PAGING:
         queue = Queue(CPU, [])
@@ -187,7 +187,7 @@ def ragged_error(number: int, x: View, first: View, wanted: Shape) -> ValueError
 def _advice_on_mixing(inputs: tuple[View, ...]) -> str:
     try:
         for dtype in {x.dtype for x in inputs}:
-            passage(dtype, inputs[0].dtype, False)
+            conversion_for(dtype, inputs[0].dtype, False)
     except TypeError:
         return "jittensor does not convert these, so give them one dtype first, with their astype"
     return "choose the result's with dtype= or out="

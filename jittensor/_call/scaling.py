@@ -19,8 +19,8 @@ from jittensor._geometry.axes import Dim, axis_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 from jittensor_kernels import entry
-from jittensor_kernels.memory_views import ORIGIN, opaque
 from jittensor_kernels.conversions import is_number
+from jittensor_kernels.memory_views import ORIGIN, opaque
 
 _NO_ITERATORS = frozenset({int, str, bool, tuple, list, dict, np.ndarray, type(None)})
 _NO_NUMBERS = (str, bytes, type(None))
@@ -148,7 +148,7 @@ def check_same_length(first: Any, second: Any, what: str) -> None:
 
 
 def numbered(scaling: Scaling, operation: Operation, view: Any, tag: Any, args: Any) -> Any:
-    """Return the arguments for the recipe, and the scaling as the door takes it."""
+    """Return the arguments for the recipe, and the scaling as the entry point takes it."""
     pairs, dim = scaling
     if dim is None:
         return args, (pairs, None, ORIGIN)

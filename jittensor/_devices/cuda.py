@@ -96,10 +96,10 @@ class CudaDevice:
         for other in others:
             gpu.order(other, stream)
         try:
-            stages, addresses = exported(first, address_of(result), place, place_indices)
+            phases, addresses = exported(first, address_of(result), place, place_indices)
             # Memory is freed in the order of the default stream, so only another must hold it.
             owners = held + uploads if stream != DEFAULT_STREAM else held
-            self._backend.prepare(stages).run(addresses, owners or None, stream)
+            self._backend.prepare(phases).run(addresses, owners or None, stream)
         finally:
             for other in others:
                 gpu.order(stream, other)

@@ -42,7 +42,7 @@ class Device(Protocol):
         """Say whether this is CUDA's managed memory, which moves between host and GPU."""
 
     def run(self, first: int, result: View, streams: Sequence[int], held: list[object]) -> None:
-        """Run the door's moves in order with the work on `streams`, and hold `held` meanwhile."""
+        """Run a call's moves in order with the work on `streams`, and hold `held` meanwhile."""
 
     def order(self, first: int, then: int, lent: object = None) -> None:
         """Make stream `then` wait for stream `first`, and the release of `lent` wait for both."""
@@ -80,9 +80,9 @@ class Cpu:
         return False
 
     def run(self, first: int, result: View, streams: Sequence[int], held: list[object]) -> None:
-        """The door runs moves itself, all but those that must be cut into boxes for paging."""
-        stages, addresses = exported(first, address_of(result), address_of, _in_place)
-        backend_for(self.name).prepare(stages).run(addresses)
+        """The engine runs moves itself, all but those that must be cut into boxes for paging."""
+        phases, addresses = exported(first, address_of(result), address_of, _in_place)
+        backend_for(self.name).prepare(phases).run(addresses)
 
     def order(self, first: int, then: int, lent: object = None) -> None:
         """Work on the CPU has ended when its call returns."""

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from jittensor_kernels.move import Move
 
-Stages = Sequence[Sequence[Move]]
-"""Stages run in order. The moves of one stage write different bytes, and run in any order."""
+Phases = Sequence[Sequence[Move]]
+"""Phases run in order. The moves of one phase write different bytes, and run in any order."""
 
 
 class DeviceError(RuntimeError):
@@ -39,7 +39,7 @@ class Program(Protocol):
 class Backend(Protocol):
     """One device. `stream` is a CUDA stream's handle, or 0 for the legacy default and the CPU."""
 
-    def prepare(self, stages: Stages) -> Program:
+    def prepare(self, phases: Phases) -> Program:
         """Simplify and schedule moves, dropping empty ones. Kernels compile at the first run."""
 
     def allocate(self, nbytes: int, stream: int = 0) -> Memory:

@@ -17,7 +17,7 @@ _COMPLEX_PARTS = {
 }
 
 
-class Passage(NamedTuple):
+class ItemConversion(NamedTuple):
     conversion: int = 0
     """A `Conversion.code`, or 0 to move bytes."""
     parts: int = 0
@@ -34,30 +34,32 @@ def is_number(dtype: DType) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def passage(src: DType, dst: DType, scaled: bool) -> Passage:
+def conversion_for(src: DType, dst: DType, scaled: bool) -> ItemConversion:
     if not scaled:
         if src == dst:
-            return Passage()
+            return ItemConversion()
         if (is_number(src) or src.kind in "mM") and src.newbyteorder() == dst:
             return _byte_swap(src)
         if src.name in _COMPLEX_PARTS and dst.name in _COMPLEX_PARTS:
             parts = _COMPLEX_PARTS[src.name], _COMPLEX_PARTS[dst.name]
-            return Passage(Conversion(*parts, is_swapped(src), is_swapped(dst)).code, 2)
+            return ItemConversion(Conversion(*parts, is_swapped(src), is_swapped(dst)).code, 2)
     if src.name not in ITEMSIZES or dst.name not in ITEMSIZES:
         raise TypeError(
             f"cannot {'scale' if scaled else 'convert'} {src} to {dst}: "
             f"conversions cover {', '.join(ITEMSIZES)}, "
             "and unscaled, one complex type to another and the byte order of any number"
         )
-    return Passage(Conversion(src.name, dst.name, is_swapped(src), is_swapped(dst), scaled).code)
+    return ItemConversion(
+        Conversion(src.name, dst.name, is_swapped(src), is_swapped(dst), scaled).code
+    )
 
 
 def is_swapped(dtype: DType) -> bool:
     return not dtype.isnative and dtype.itemsize > 1
 
 
-def _byte_swap(dtype: DType) -> Passage:
+def _byte_swap(dtype: DType) -> ItemConversion:
     parts = 2 if "complex" in dtype.name else 1
     word = f"uint{8 * dtype.itemsize // parts}"
     has_kernel = word != "uint8" and word in ITEMSIZES
-    return Passage(Conversion(word, word, swap_src=True).code if has_kernel else 0, parts)
+    return ItemConversion(Conversion(word, word, swap_src=True).code if has_kernel else 0, parts)

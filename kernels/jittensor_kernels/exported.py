@@ -1,4 +1,4 @@
-"""Reads the door's native moves as `Move`s, for a back end that schedules in Python."""
+"""Reads the entry point's native moves as `Move`s, for a back end that schedules in Python."""
 
 import collections
 import ctypes
@@ -25,12 +25,12 @@ def exported(
     place: Callable[[NDArray[Any]], int],
     place_indices: Callable[[NDArray[Any], int, bool], int],
 ) -> tuple[list[list[Move]], list[int]]:
-    """Return the stages of the moves from `first` on, and the addresses of their buffers.
+    """Return the phases of the moves from `first` on, and the addresses of their buffers.
 
     `place` gives the address at which moves can read some bytes of the host's. `place_indices` does
     so for indices, which must become dense int64 from 0, given their bound and if they scatter.
     """
-    stages: list[list[Move]] = [[]]
+    phases: list[list[Move]] = [[]]
     addresses = [destination]
 
     def buffer(address: int) -> int:
@@ -53,7 +53,7 @@ def exported(
             source, src_offset = buffer(move.src), 0
 
         conversion = Conversion.of_code(move.conversion) if move.conversion else None
-        lanes = _loops(move.lanes, 1 if move.lanes else 0)
+        lanes = _loops(move.packed_loop, 1 if move.packed_loop else 0)
         coefs, coef_offset, pair = 0, 0, 1
         if conversion and conversion.scaled:
             pair = 2 * ITEMSIZES[conversion.arithmetic]
@@ -76,9 +76,9 @@ def exported(
             gather = Gather(table, move.bound, move.pick_src, move.pick_coef // pair, move.pick_dst)
             loops = _counting_entries(loops)
 
-        if move.starts_stage:
-            stages.append([])
-        stages[-1].append(
+        if move.starts_phase:
+            phases.append([])
+        phases[-1].append(
             Move(
                 tuple(loops),
                 move.itemsize,
@@ -90,10 +90,10 @@ def exported(
                 coef_offset // pair,
                 gather,
                 dst_loops=tuple(_loops(move.dst_loops, move.dst_depth)) or None,
-                lanes=lanes[0] if lanes else None,
+                packed_loop=lanes[0] if lanes else None,
             )
         )
-    return stages, addresses
+    return phases, addresses
 
 
 def _loops(address: int, depth: int) -> list[Loop]:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from jittensor_kernels.number import Number
 
 DESTINATION = 0
-"""The buffer that every move writes. A move may read it too, where an earlier stage wrote."""
+"""The buffer that every move writes. A move may read it too, where an earlier phase wrote."""
 
 ITEMSIZES = {number.name: number.size for number in Number}
 """The number types that convert to one another, with their sizes in bytes."""
@@ -159,7 +159,7 @@ class Move(NamedTuple):
 
     The two nests share their row-major position, and `dst` is 0 in `loops`. Never with a gather.
     """
-    lanes: Loop | None = None
+    packed_loop: Loop | None = None
     """If the move quantizes or packs, a further loop over the values that share a byte.
 
     Its extent is 1 if nothing is packed. Never with a gather or `dst_loops`.

@@ -8,7 +8,7 @@ from jittensor_kernels.move import Loop, Move
 def simplify(move: Move) -> Move:
     """Return `move` with no loop of extent 1, and its loops in destination order, merged.
 
-    Destination strides become positive. The two nests of an unaligned reshape are only merged,
+    Destination strides become positive. The two nests of an irregular reshape are only merged,
     since their order is what pairs the items.
     """
     if move.dst_loops is not None:

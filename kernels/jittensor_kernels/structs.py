@@ -1,4 +1,4 @@
-"""The C structures of Python, NumPy and PyTorch that the door reads, and what Python tells it.
+"""The C structures of Python, NumPy and PyTorch that native code reads, and what Python tells it.
 
 A record of an object starts after its header, whose size depends on how Python was built.
 """
@@ -40,7 +40,7 @@ class ArrayStruct(Record):
 
 
 class Known(Record):
-    """The objects and functions that every builtin of the door needs."""
+    """The objects and functions that every builtin of the entry point needs."""
 
     none: int
     false: int
@@ -56,8 +56,8 @@ class Known(Record):
     set_base: int
     are_equivalent: int
     refusal_type: int
-    passage: int
-    """Takes two dtypes and whether there is a scale, and returns the fields of a `Passage`."""
+    conversion_for: int
+    """Takes two dtypes and whether there is a scale, and returns an `ItemConversion`."""
     execute: int
     engine: int
 
@@ -81,8 +81,8 @@ class Exchange(Record):
     """A dict from NumPy's dtypes to the library's."""
     watches: int
     """A tuple of (function, object). Tensors are read only while each function returns its own."""
-    team: int
-    """The address of the library's `Team`, or 0."""
+    openmp: int
+    """The address of the library's `OpenMP`, or 0."""
     body_at: int
     history_at: int
     """Where a tensor that has never had to do with autograd has a null pointer."""
@@ -163,7 +163,7 @@ class Role(enum.IntEnum):
 
 
 class Reason(enum.IntEnum):
-    """Why the door wrote nothing."""
+    """Why the entry point wrote nothing."""
 
     NONE = 0
     RAISED = 1

@@ -266,7 +266,7 @@ def test_plans():
         function, x, arguments, expected = random_case(rng, 3000)
         plan = pickle.loads(pickle.dumps(jt.plan(function, x, **arguments)))
         assert (plan.output.shape, plan.output.dtype) == (expected.shape, expected.dtype)
-        assert "grouped kernel" in plan.explain()
+        assert "quantized kernel" in plan.explain()
         same_bits(plan(x), expected)
 
 

@@ -116,21 +116,21 @@ def download(address, nbytes, index=0, stream=runtime.LEGACY_STREAM):
     return host
 
 
-def check(*stages, buffers=None, index=0):
-    """Run stages, each a move or a list of them, and compare every byte of the destination."""
-    stages = [[stage] if isinstance(stage, Move) else stage for stage in stages]
-    moves = [move for stage in stages for move in stage]
+def check(*phases, buffers=None, index=0):
+    """Run phases, each a move or a list of them, and compare every byte of the destination."""
+    phases = [[phase] if isinstance(phase, Move) else phase for phase in phases]
+    moves = [move for phase in phases for move in phase]
     buffers = buffers or buffers_for(moves, np.random.default_rng(0))
     # Allocations are whole words, so only a guard shows a write just past the end.
     buffers = [np.append(buffers[DESTINATION], np.full(16, 0xA5, np.uint8)), *buffers[1:]]
     backend = backend_for(f"cuda:{index}")
     memories = [backend.upload(buffer) for buffer in buffers]
-    backend.prepare(stages).run([memory.address for memory in memories])
+    backend.prepare(phases).run([memory.address for memory in memories])
     actual = download(memories[DESTINATION].address, len(buffers[DESTINATION]), index)
     for move in moves:
         run_move(move, buffers)
         _unify_nans(move, actual, buffers[DESTINATION])
-    np.testing.assert_array_equal(actual, buffers[DESTINATION], err_msg=str(stages)[:2000])
+    np.testing.assert_array_equal(actual, buffers[DESTINATION], err_msg=str(phases)[:2000])
 
 
 def _unify_nans(move, *destinations):

@@ -44,7 +44,7 @@ def test_empty_moves_launch_nothing():
     assert "no kernel" in program.explain()
 
 
-def test_a_later_stage_reads_what_an_earlier_one_wrote():
+def test_a_later_phase_reads_what_an_earlier_one_wrote():
     mirror = strided([(10, -4, 4)], 4, dst=40)._replace(source=DESTINATION)
     check(strided([(10, 4, 4)], 4), mirror)
 

@@ -54,7 +54,7 @@ def test_a_blocked_layout_with_a_fused_conversion(client):
 
 
 def thread_facts():
-    return os.getpid(), jt.get_num_threads(), workers.seats
+    return os.getpid(), jt.get_num_threads(), workers.count
 
 
 def test_workers_start_no_threads_of_ours(client):

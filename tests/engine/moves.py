@@ -169,15 +169,15 @@ def buffers_for(move, rng, skew=None):
     return move, [dst, source, *tables]
 
 
-def check_stages(stages, sizes, traffic):
+def check_phases(phases, sizes, traffic):
     """Run moves on fenced buffers of these sizes, compare every byte, and return the program."""
     buffers = [fenced(nbytes, at_end=True) for nbytes in sizes]
     for number, buffer in enumerate(buffers):
         buffer[:] = np.random.default_rng(number).integers(64, size=buffer.size)
     expected = [buffers[DST].copy(), *buffers[1:]]
-    for move in itertools.chain(*stages):
+    for move in itertools.chain(*phases):
         reference.run_move(move, expected)
-    program = backend.CpuProgram(stages, traffic)
+    program = backend.CpuProgram(phases, traffic)
     program.run([buffer.ctypes.data for buffer in buffers])
     assert np.array_equal(buffers[DST], expected[DST]), program.explain()
     return program

@@ -8,12 +8,12 @@ import pytest
 
 from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.backend import CpuProgram
-from jittensor_kernels.cpu.catalogue import DOOR, catalogue, kernel_in
+from jittensor_kernels.cpu.catalogue import ENTRY_POINTS, catalogue, kernel_in
+from jittensor_kernels.cpu.compiler.loader import Kernel, load
+from jittensor_kernels.cpu.families.narrow.shuffles import SHUFFLES
 from jittensor_kernels.cpu.families.tiles.job import TILE_ITEMS
 from jittensor_kernels.cpu.host import LINE, InstructionLevel, host_at
-from jittensor_kernels.cpu.compiler.loader import Kernel, load
 from jittensor_kernels.cpu.records import VARIANTS, Family, Traffic
-from jittensor_kernels.cpu.families.narrow.shuffles import SHUFFLES
 from jittensor_kernels.move import (
     ITEMSIZES,
     NUMBERS,
@@ -29,6 +29,9 @@ from tests.engine.test_kernels import CASES, bordered
 from tests.engine.test_narrow import move_of
 
 SIDES = [2, 3, 4, 5, 8, 9, 16, 20, 32, 40, 64, 80, 1024, 1088, 1101]
+
+
+PLANNERS = ("schedule", "find", "rules", "page_faults", "mask_table")
 
 
 def every_kind_of_move():
@@ -58,7 +61,7 @@ def every_kind_of_move():
         lanes = Loop(8 // (conversion.bits or 8), 8, 8, coef)
         loop = Loop(500, 64, 64, coef * lanes.extent)
         size = ITEMSIZES[conversion.src]
-        yield Move((loop,), size, conversion=conversion, coefs=COEFS, lanes=lanes)
+        yield Move((loop,), size, conversion=conversion, coefs=COEFS, packed_loop=lanes)
 
 
 def asked_for(processor):
@@ -68,7 +71,7 @@ def asked_for(processor):
     def pretend_to_load(slot):
         kernel = kernel_in(slot, processor)
         asked.add(kernel)
-        table[slot] = load(kernel) if kernel.module.startswith("schedule.") else 1
+        table[slot] = load(kernel) if kernel.module.endswith(PLANNERS) else 1
         return int(table[slot])
 
     programs = [CpuProgram([[move]]) for move in every_kind_of_move()]
@@ -92,19 +95,23 @@ def asked_for(processor):
 def test_the_scheduler_asks_for_the_catalogue_and_nothing_else(level):
     processor = host_at(level)
     # Python loads these itself.
-    started = {Kernel("cpu.engine.execute"), Kernel("cpu.threads.pool", (False,)), *DOOR.values()}
+    started = {
+        Kernel("cpu.engine.execute"),
+        Kernel("cpu.threads.pool", (False,)),
+        *ENTRY_POINTS.values(),
+    }
     members = set(catalogue(processor))
-    # Only the door joins a team, checks indices, or has other types of them.
+    # Only the entry point joins a openmp, checks indices, or has other types of them.
     started |= {Kernel("cpu.engine.bounds"), Kernel("cpu.threads.openmp_worker")}
-    started |= {x for x in members if x.module == "lookup" and x.variant[0] != "int64"}
+    started |= {x for x in members if x.module.endswith("lookup") and x.variant[0] != "int64"}
     asked = asked_for(processor) | started
     assert asked <= members
     # A few of the smallest tiles suit only matrices on which the estimate favours a scalar loop.
-    spare = [kernel.variant[0] for kernel in members - asked if kernel.module == "ladder"]
+    spare = [kernel.variant[0] for kernel in members - asked if kernel.module.endswith("ladder")]
     assert len(spare) == len(members - asked) <= 8
     assert all(tile.rows * tile.slot < LINE and tile.rows * tile.columns <= 64 for tile in spare)
 
 
 @pytest.mark.parametrize("level", InstructionLevel, ids=lambda level: level.value)
 def test_there_are_few_tiles(level):
-    assert sum(kernel.module == "ladder" for kernel in catalogue(host_at(level))) <= 100
+    assert sum(kernel.module.endswith("ladder") for kernel in catalogue(host_at(level))) <= 100

@@ -11,8 +11,8 @@ import pytest
 from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.backend import CpuBackend, CpuProgram
 from jittensor_kernels.cpu.marshal import Marshalled
-from jittensor_kernels.cpu.records import VARIANTS, Family, Outcome, Traffic
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import VARIANTS, Family, Outcome, Traffic
 from jittensor_kernels.move import NUMBERS, Conversion, Gather, Loop, Move
 from jittensor_kernels.record import Words
 from tests.engine.moves import check, fenced, transposing

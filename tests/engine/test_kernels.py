@@ -19,7 +19,7 @@ from tests.engine.moves import (
     INDICES,
     SRC,
     check,
-    check_stages,
+    check_phases,
     random_move,
     scattering,
     transposing,
@@ -87,8 +87,8 @@ CASES = {
     ),
     "factors that do not align": (
         Move((Loop(70, 4, 0), Loop(61, 280, 0)), 4, dst_loops=(Loop(61, 0, 4), Loop(70, 0, 244))),
-        "unaligned",
-        "unaligned",
+        "irregular_reshape",
+        "irregular_reshape",
     ),
 }
 
@@ -106,7 +106,9 @@ def test_family(name, traffic, thread_count):
         assert words.startswith(cached)
     if traffic is Traffic.STREAMED:
         assert words.startswith(streamed)
-        assert ("streaming stores" in words) == (streamed not in ("direct", "general", "unaligned"))
+        assert ("streaming stores" in words) == (
+            streamed not in ("direct", "general", "irregular_reshape")
+        )
     if traffic is Traffic.SHARED:
         assert "streaming stores" not in words
 
@@ -178,8 +180,8 @@ def test_buffered_transpositions(item, thread_count, always_buffered):
 
 @pytest.mark.parametrize("item", [1, 2, 4, 8, 16])
 def test_a_buffered_unit_fits_its_tables_and_scratch(item, always_buffered):
-    def fits(stage):
-        last = stage.following if stage.following.address else stage
+    def fits(phase):
+        last = phase.following if phase.following.address else phase
         job = BufferedJob(last.tasks.job.address)
         if job.family is Family.BUFFERED:
             assert job.strip_rows + 64 // item + job.rows_ahead <= 2 * MAX_ROWS
@@ -221,11 +223,13 @@ def bordered(maps, pitch):
 
 
 @pytest.mark.parametrize("traffic", [Traffic.SHARED, Traffic.STREAMED])
-@pytest.mark.parametrize(("pitch", "is_woven"), [(252, True), (256, False)])
-def test_interleaved_moves_are_woven_unless_they_leave_gaps(pitch, is_woven, traffic, thread_count):
+@pytest.mark.parametrize(("pitch", "is_interleaved"), [(252, True), (256, False)])
+def test_interleaved_moves_are_interleaved_unless_they_leave_gaps(
+    pitch, is_interleaved, traffic, thread_count
+):
     maps = 1001
-    program = check_stages(bordered(maps, pitch), [(maps - 1) * pitch + 252, maps * 168], traffic)
-    assert program.explain().startswith("woven") == is_woven
+    program = check_phases(bordered(maps, pitch), [(maps - 1) * pitch + 252, maps * 168], traffic)
+    assert program.explain().startswith("interleaved") == is_interleaved
 
 
 @pytest.mark.parametrize("traffic", Traffic, ids=lambda traffic: traffic.name)
@@ -240,7 +244,7 @@ def test_many_stacked_moves_become_one(count, item, conversion, traffic, thread_
         for number, place in enumerate(places)
     ]
     sizes = [count * length * wide, *[count * length * item] * 2]
-    assert f"{count} (+0 -> +{wide})" in check_stages([moves], sizes, traffic).explain()
+    assert f"{count} (+0 -> +{wide})" in check_phases([moves], sizes, traffic).explain()
 
 
 @pytest.mark.parametrize("traffic", Traffic, ids=lambda traffic: traffic.name)
@@ -250,7 +254,7 @@ def test_a_few_stacked_planes_are_merged(count, item, traffic, thread_count):
     loops = (Loop(5003, item, count * item),)
     moves = [Move(loops, item, count - n, n, n * item) for n in range(count)]
     sizes = [5003 * count * item, *[5003 * item + n for n in reversed(range(count))]]
-    assert check_stages([moves], sizes, traffic).explain().startswith("narrow")
+    assert check_phases([moves], sizes, traffic).explain().startswith("narrow")
 
 
 @pytest.mark.parametrize("traffic", Traffic, ids=lambda traffic: traffic.name)
@@ -265,7 +269,7 @@ def test_thousands_of_ragged_moves(rows, conversion, traffic, thread_count):
         )._replace(dst_offset=wide * at, conversion=conversion)
         for n, at in zip(lengths, starts, strict=False)
     ]
-    check_stages([moves], [rows * starts[-1] * wide, rows * starts[-1] * 4], traffic)
+    check_phases([moves], [rows * starts[-1] * wide, rows * starts[-1] * 4], traffic)
 
 
 def test_a_copy_streams_only_once_it_outgrows_the_caches():
@@ -280,8 +284,8 @@ def test_pages_are_touched_only_where_the_move_writes(thread_count):
     dense = transposing([160, 201], [1, 0], 4, [0])
     apart = dense._replace(loops=(dense.loops[0]._replace(dst=2048 + 640), dense.loops[1]))
     with runtime.overridden(huge_page=4096):
-        stages = [check(x, random.Random(0), Traffic.STREAMED).explain() for x in (dense, apart)]
-    assert ["then" in words for words in stages] == [True, False]
+        phases = [check(x, random.Random(0), Traffic.STREAMED).explain() for x in (dense, apart)]
+    assert ["then" in words for words in phases] == [True, False]
 
 
 def test_an_empty_move_runs_no_kernel():

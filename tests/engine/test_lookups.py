@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 import jittensor as jt
+from jittensor_kernels.cpu.compiler.codegen import emitted, optimised
+from jittensor_kernels.cpu.compiler.loader import link
 from jittensor_kernels.cpu.families.general.job import INDEX_TYPES
 from jittensor_kernels.cpu.families.narrow.job import follows_masks
 from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
 from jittensor_kernels.cpu.kernel import Kernel
-from jittensor_kernels.cpu.compiler.loader import link
-from jittensor_kernels.cpu.compiler.codegen import emitted, optimised
-from jittensor_kernels.cpu.records import Traffic
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import Traffic
 from jittensor_kernels.move import Gather, Loop, Move
 from tests.engine.moves import INDICES, check, fenced
 from tests.safety.guarded import SETTINGS, as_if_large
@@ -131,7 +131,9 @@ def test_a_table_of_bytes_on_narrower_processors(level):
         assert np.array_equal(out, table[indices])
 
 
-@pytest.mark.parametrize(("kernel", "wanted"), [(BYTES, "tbx"), (Kernel("cpu.families.narrow.sliding", (1,)), "tbl")])
+@pytest.mark.parametrize(
+    ("kernel", "wanted"), [(BYTES, "tbx"), (Kernel("cpu.families.narrow.sliding", (1,)), "tbl")]
+)
 def test_aarch64_picks_bytes_in_registers(kernel, wanted):
     module, machine = optimised(kernel, host_at(InstructionLevel.NEON))
     assert re.search(rf"\b{wanted}\s", machine.emit_assembly(module))

@@ -8,14 +8,14 @@ import re
 import numpy as np
 import pytest
 
+from jittensor_kernels.cpu.compiler.codegen import emitted, optimised
+from jittensor_kernels.cpu.compiler.loader import link
+from jittensor_kernels.cpu.engine.sizes import LONG_FILL_BYTES
 from jittensor_kernels.cpu.families.narrow.job import follows_masks
+from jittensor_kernels.cpu.families.narrow.shuffles import SHUFFLES, Shuffle
 from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
 from jittensor_kernels.cpu.kernel import Kernel
-from jittensor_kernels.cpu.compiler.loader import link
-from jittensor_kernels.cpu.compiler.codegen import emitted, optimised
-from jittensor_kernels.cpu.engine.sizes import LONG_FILL_BYTES
 from jittensor_kernels.cpu.records import Traffic
-from jittensor_kernels.cpu.families.narrow.shuffles import SHUFFLES, Shuffle
 from jittensor_kernels.move import Loop, Move
 from tests.engine.moves import SRC, check, fenced, reach, transposing
 

@@ -11,11 +11,9 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from jittensor_kernels.cpu import runtime
-from jittensor_kernels.cpu.paging import files
-from jittensor_kernels.cpu.paging import windows
-from jittensor_kernels.cpu import quota
+from jittensor_kernels.cpu import quota, runtime
 from jittensor_kernels.cpu.backend import CpuBackend, PagedProgram
+from jittensor_kernels.cpu.paging import files, windows
 from jittensor_kernels.move import Loop, Move
 from tests.engine import reference
 from tests.engine.moves import buffers_for, random_move, transposing

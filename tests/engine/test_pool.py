@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from jittensor_kernels.cpu import runtime
-from jittensor_kernels.cpu.threads import count
 from jittensor_kernels.cpu.backend import CpuProgram
+from jittensor_kernels.cpu.records import VARIANTS, WORKER_BYTES, Family, Traffic, Worker
+from jittensor_kernels.cpu.threads import count
 from jittensor_kernels.cpu.threads.pool import ASLEEP, WORTH_WAKING_BYTES
 from jittensor_kernels.cpu.threads.workers import workers
-from jittensor_kernels.cpu.records import SEAT_BYTES, VARIANTS, Family, Seat, Traffic
 from jittensor_kernels.move import Move
 from jittensor_kernels.record import Words
 
@@ -24,9 +24,9 @@ def calm_pool(monkeypatch):
     monkeypatch.setattr(count, "_count", 2)
     with runtime.overridden(forced_threads=2):
         copy(1 << 20)
-    pool.wary_until = pool.streak_cost = 0
+    pool.backoff_until = pool.streak_cost = 0
     yield
-    pool.wary_until = 0
+    pool.backoff_until = 0
 
 
 def copy(nbytes):
@@ -38,21 +38,21 @@ def copy(nbytes):
 
 
 def test_a_short_copy_leaves_a_sleeping_worker_asleep():
-    worker = Seat(pool.address + 2 * SEAT_BYTES)
-    while worker.phase != ASLEEP:
+    worker = Worker(pool.address + 2 * WORKER_BYTES)
+    while worker.status != ASLEEP:
         time.sleep(0.001)
     assert copy(WORTH_WAKING_BYTES // 8)
-    assert worker.phase == ASLEEP
+    assert worker.status == ASLEEP
     assert 0 < pool.streak_cost < WORTH_WAKING_BYTES
     assert copy(WORTH_WAKING_BYTES)
     assert pool.streak_cost == 0
 
 
 def test_only_short_copies_run_alone_while_the_pool_is_wary():
-    pool.wary_until, pool.wary_cost = 2**62, 4 << 20
+    pool.backoff_until, pool.backoff_cost = 2**62, 4 << 20
     assert not copy(1 << 20)
     assert copy(4 << 20)
-    pool.wary_until = 0
+    pool.backoff_until = 0
     assert copy(1 << 20)
 
 
@@ -74,5 +74,5 @@ def test_a_worker_that_keeps_the_caller_waiting_makes_the_pool_wary():
     changes = {"kernels": Words(table.ctypes.data), "forced_threads": 2}
     with runtime.overridden(**changes, forced_traffic=Traffic.NEAR):
         CpuProgram([[Move((), 1 << 20)]]).run([0, 0])
-    assert pool.wary_until > pool.last_end
+    assert pool.backoff_until > pool.last_end
     assert not copy(1 << 20)

@@ -90,4 +90,4 @@ def test_a_reshape_whose_factors_do_not_align(conversion, rows, columns, thread_
     size = ITEMSIZES[conversion.dst]
     written = Loop(columns, 0, size), Loop(rows, 0, columns * size)
     move = converting(conversion, [(rows, 1, 0, 1), (columns, rows, 0)], dst_loops=written)
-    assert check(move, random.Random(rows), Traffic.NEAR).explain().startswith("unaligned")
+    assert check(move, random.Random(rows), Traffic.NEAR).explain().startswith("irregular_reshape")

@@ -9,10 +9,10 @@ import sys
 import numpy as np
 import pytest
 
+from jittensor_kernels.cpu.compiler import codegen
+from jittensor_kernels.cpu.compiler.loader import Kernel, load
 from jittensor_kernels.cpu.families.tiles.job import Stores, tiles
 from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
-from jittensor_kernels.cpu.compiler.loader import Kernel, load
-from jittensor_kernels.cpu.compiler import codegen
 
 NEON = host_at(InstructionLevel.NEON)
 CALLER, WORKER = Kernel("cpu.threads.pool", (True,)), Kernel("cpu.threads.pool", (False,))
@@ -64,7 +64,12 @@ def test_the_aarch64_pool_reads_a_clock_that_programs_may():
 def test_streaming_kernels_bypass_the_cache_and_need_no_runtime(level):
     processor = host_at(level)
     tile = Kernel("cpu.families.tiles.ladder", (tallest_tile(8, processor), Stores.STREAMED))
-    for kernel in Kernel("cpu.families.rows.kernel", (True, True)), tile, Kernel("cpu.families.buffered.kernel", (None,)), Kernel("cpu.families.interleaved.kernel"):
+    for kernel in (
+        Kernel("cpu.families.rows.kernel", (True, True)),
+        tile,
+        Kernel("cpu.families.buffered.kernel", (None,)),
+        Kernel("cpu.families.interleaved.kernel"),
+    ):
         assert "movnt" in assembly(kernel, processor)
         assert not codegen.compile_kernel(kernel, processor).imports
 
@@ -80,7 +85,9 @@ def test_the_tiles_of_another_level_transpose_when_compiled_for_this_one(level):
         src = np.random.default_rng(0).integers(256, size=(tile.rows + 1, tile.columns, tile.item))
         src, dst = src.astype(np.uint8), np.zeros(src.swapaxes(0, 1).shape, np.uint8)
         rows, columns = (np.arange(len(x)) * x.strides[0] for x in (src, dst))
-        leaf = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(load(Kernel("cpu.families.tiles.ladder", (tile, 0))))
+        leaf = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(
+            load(Kernel("cpu.families.tiles.ladder", (tile, 0)))
+        )
         leaf(*[array.ctypes.data for array in (src, rows, dst, columns)], len(src))
         assert np.array_equal(dst, src.swapaxes(0, 1)), tile
 

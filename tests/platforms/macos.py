@@ -31,9 +31,9 @@ def pretend(machine):
 
 def link_one_of_each_module():
     from jittensor_kernels.cpu.catalogue import catalogue
-    from jittensor_kernels.cpu.host import host
     from jittensor_kernels.cpu.compiler.loader import load_all
     from jittensor_kernels.cpu.compiler.supply import machine_code
+    from jittensor_kernels.cpu.host import host
 
     kernels = list({kernel.module: kernel for kernel in catalogue(host())}.values())
     codes = machine_code(kernels, host()).values()

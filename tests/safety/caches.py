@@ -4,8 +4,8 @@ import shutil
 
 import jittensor as jt
 from jittensor_kernels import cache
-from jittensor_kernels.cpu.compiler import supply
 from jittensor_kernels.cpu.catalogue import catalogue
+from jittensor_kernels.cpu.compiler import supply
 from jittensor_kernels.cpu.host import host
 
 TRANSPOSING, CONVERTING = "ladder", "leaf"

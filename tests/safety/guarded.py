@@ -104,9 +104,9 @@ def check_scatter(rng):
 def ways(plan):
     """Return (kernel family, is threaded, streams) for each kernel that a plan runs."""
     found = set()
-    for stage in plan.explain().split("\nthen\n"):
-        for job in re.finditer(r"^(?:\d+ times: )?(\w+) kernel: .*(?:\n  .*)*", stage, re.M):
-            found.add((job[1], "on 1 thread " not in stage, "streaming stores" in job[0]))
+    for phase in plan.explain().split("\nthen\n"):
+        for job in re.finditer(r"^(?:\d+ times: )?(\w+) kernel: .*(?:\n  .*)*", phase, re.M):
+            found.add((job[1], "on 1 thread " not in phase, "streaming stores" in job[0]))
     return found
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from jittensor_kernels.cpu.compiler.backlog import Backlog, Compiler
 from jittensor_kernels.cpu.catalogue import catalogue
+from jittensor_kernels.cpu.compiler.backlog import Backlog, Compiler
 from jittensor_kernels.cpu.compiler.child import Compilation, Order
+from jittensor_kernels.cpu.compiler.likely import COMMON_MODULES, likely_after
 from jittensor_kernels.cpu.host import host
 from jittensor_kernels.cpu.kernel import Kernel
-from jittensor_kernels.cpu.compiler.likely import COMMON_MODULES, likely_after
 
 
 def requests(modules):
@@ -62,4 +62,6 @@ def test_processes_are_started_only_for_enough_work(kernels, cpus, processes, ba
 
 def test_the_likely_kernels_are_in_the_catalogue():
     assert set(COMMON_MODULES) <= {kernel.module for kernel in catalogue(host())}
-    assert likely_after([Kernel("cpu.families.interleaved.schedule")], host())[0].module.endswith("kernel")
+    assert likely_after([Kernel("cpu.families.interleaved.schedule")], host())[0].module.endswith(
+        "kernel"
+    )

@@ -8,8 +8,8 @@ from importlib import metadata
 import pytest
 
 from jittensor_kernels import cache
-from jittensor_kernels.cpu.compiler import supply
 from jittensor_kernels.cpu.catalogue import catalogue
+from jittensor_kernels.cpu.compiler import supply
 from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
 from tests.safety.caches import TRANSPOSING, entry_of, lacking
 from tests.safety.processes import finish, run, start

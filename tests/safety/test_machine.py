@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from jittensor_kernels.cpu.threads import count
 from jittensor_kernels.cpu import host, quota
 from jittensor_kernels.cpu.host import InstructionLevel, host_at, x86_level
+from jittensor_kernels.cpu.threads import count
 
 SSE2, AVX2, AVX512, VBMI, NEON = InstructionLevel
 HASWELL, SKYLAKE, ICELAKE = (set(host_at(level).features) for level in (AVX2, AVX512, VBMI))

@@ -48,10 +48,10 @@ def of_family(family, n):
         case "staged":
             call = permute((300 + n, 200), (1, 0), u1)
             return call._replace(kwargs={"dtype": f4}, convert=lambda x: x.astype(f4))
-        case "unaligned":
+        case "irregular_reshape":
             new = (211, 301 + n)
             return Call(jt.reshape, [new[::-1]], (new,), {}, lambda x: x.reshape(new), dtype=f4)
-        case "woven":
+        case "interleaved":
             shapes = [(3000 + n, 7), (3000 + n, 9 + n)]
             return Call(jt.concat, shapes, (1,), {}, lambda *x: np.concatenate(x, 1), True, f4)
 
@@ -59,14 +59,24 @@ def of_family(family, n):
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("traffic", [Traffic.SHARED, Traffic.STREAMED], ids=["cached", "streamed"])
 @pytest.mark.parametrize(
-    "family", ["rows", "tiles", "buffered", "narrow", "general", "staged", "unaligned", "woven"]
+    "family",
+    [
+        "rows",
+        "tiles",
+        "buffered",
+        "narrow",
+        "general",
+        "staged",
+        "irregular_reshape",
+        "interleaved",
+    ],
 )
 def test_each_family(family, traffic, threads, request):
     if family == "buffered":
         request.getfixturevalue("always_buffered")
     # That family only streams.
     wanted = "tiles" if (family, traffic) == ("buffered", Traffic.SHARED) else family
-    is_scalar = family in ("general", "unaligned")
+    is_scalar = family in ("general", "irregular_reshape")
     streams = traffic is Traffic.STREAMED and not is_scalar
     if streams and not host().is_x86:
         pytest.skip("only x86 has streaming stores")

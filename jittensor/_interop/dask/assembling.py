@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from jittensor._arrays.constants import as_constant
 from jittensor._call.call import call
 from jittensor._call.operation import Operation
+from jittensor._geometry.axes import numbered_axis
 from jittensor._interop.dask.chunks import (
     Chunked,
     Chunks,
@@ -24,7 +25,6 @@ from jittensor._interop.dask.chunks import (
     spans_between,
 )
 from jittensor._interop.dask.reordering import reshape
-from jittensor._geometry.axes import numbered_axis
 from jittensor._ops.concat import CONCAT
 from jittensor._ops.copy import COPY
 from jittensor._ops.index_select import INDEX_SELECT

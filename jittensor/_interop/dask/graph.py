@@ -18,13 +18,10 @@ from jittensor._call.call import Request
 from jittensor._call.inference import infer, settled
 from jittensor._call.scaling import FollowedScaling
 from jittensor._checks import MismatchError
-from jittensor._interop.dask import assembling
-from jittensor._interop.dask import quantizing
-from jittensor._interop.dask import reordering
-from jittensor._interop.dask import spreading
-from jittensor._interop.dask.chunks import Chunked, Chunks, Whole, as_array
 from jittensor._devices.device import CPU
 from jittensor._geometry.views import View, imagined
+from jittensor._interop.dask import assembling, quantizing, reordering, spreading
+from jittensor._interop.dask.chunks import Chunked, Chunks, Whole, as_array
 from jittensor._ops.concat import CONCAT
 
 _OF_ONE: dict[str, Callable[..., Any]] = {

@@ -15,10 +15,7 @@ from jittensor._call.call import Request, call
 from jittensor._call.inference import infer, settled
 from jittensor._call.lanes import Packing
 from jittensor._checks import Shape
-from jittensor._ops import dequantize
-from jittensor._ops import pack
-from jittensor._ops import quantize
-from jittensor._ops import unpack
+from jittensor._ops import dequantize, pack, quantize, unpack
 from jittensor_kernels.cpu.threads.count import single_threaded
 
 PACKINGS: dict[str, Callable[..., Packing]] = {

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 from jittensor._call.call import call
 from jittensor._call.operation import Operation
 from jittensor._checks import Shape, position
-from jittensor._interop.dask.chunks import Box, Chunked, Chunks, Whole, lengths, longest
 from jittensor._geometry.axes import axis_of, axis_set, inverse, permutation
 from jittensor._geometry.layout import Layout
 from jittensor._geometry.patterns import regrouped
 from jittensor._geometry.views import ALL, BACKWARDS, imagined
+from jittensor._interop.dask.chunks import Box, Chunked, Chunks, Whole, lengths, longest
 from jittensor._ops.copy import COPY, COPY_IN_ORDER
 from jittensor._ops.flip import FLIP
 from jittensor._ops.permute import PERMUTE

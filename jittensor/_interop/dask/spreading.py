@@ -11,12 +11,19 @@ from numpy.typing import NDArray
 from jittensor._call.call import call
 from jittensor._call.operation import Operation
 from jittensor._checks import integer, integers
-from jittensor._interop.dask import assembling
-from jittensor._interop.dask.chunks import Chunked, Chunks, Whole, largest_chunk, lengths, spans_between
 from jittensor._geometry.axes import axis_of, replaced
 from jittensor._geometry.patterns import sides
 from jittensor._geometry.regrouping import Side
 from jittensor._geometry.views import imagined
+from jittensor._interop.dask import assembling
+from jittensor._interop.dask.chunks import (
+    Chunked,
+    Chunks,
+    Whole,
+    largest_chunk,
+    lengths,
+    spans_between,
+)
 from jittensor._ops.concat import CONCAT
 from jittensor._ops.copy import COPY
 from jittensor._ops.index_copy import INDEX_COPY

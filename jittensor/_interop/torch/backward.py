@@ -19,14 +19,14 @@ from jittensor._checks import Shape
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.axes import axis_of, replaced
 from jittensor._geometry.views import ALL, View, imagined, narrowed
+from jittensor._interop.torch.coefficients import coefficients
+from jittensor._interop.torch.conversions import arithmetic
+from jittensor._interop.torch.formulas import crops_and_borders, padded, ragged_widths
 from jittensor._ops.copy import COPY
 from jittensor._ops.pad import PAD, as_widths
 from jittensor._ops.pad_stack import HALVES_BEFORE
 from jittensor._ops.rearrange import REARRANGE
 from jittensor._ops.repeat import REPEAT
-from jittensor._interop.torch.coefficients import coefficients
-from jittensor._interop.torch.conversions import arithmetic
-from jittensor._interop.torch.formulas import crops_and_borders, padded, ragged_widths
 
 _BYTE = np.dtype(np.uint8)
 _OF_STACKED = {"rearrange": REARRANGE, "repeat": REPEAT}

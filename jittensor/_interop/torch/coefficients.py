@@ -11,9 +11,9 @@ from jittensor._call.scaling import FollowedScaling, Scaling, check_length
 from jittensor._checks import Shape
 from jittensor._geometry.axes import Dim, axis_of, replaced
 from jittensor._geometry.tags import Tag
+from jittensor._interop.torch.tracing import as_tensor
 from jittensor._ops.normalize import check_channels
 from jittensor._ops.to_layout import change_of, source_tag
-from jittensor._interop.torch.tracing import as_tensor
 
 Pair = tuple[Any, Any]
 """A scale and a bias. Each is a number, a tensor, or None if it would change nothing."""

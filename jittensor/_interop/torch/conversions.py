@@ -5,9 +5,9 @@ from typing import Any
 import torch
 
 from jittensor._dtypes import as_dtype, number_of
+from jittensor_kernels.conversions import conversion_for
 from jittensor_kernels.move import Conversion
 from jittensor_kernels.number import MINIFLOATS
-from jittensor_kernels.conversions import passage
 
 _E4M3_LIMIT = 464
 """Past this a value becomes NaN, where PyTorch may saturate."""
@@ -24,7 +24,7 @@ def is_inexact(dtype: Any) -> bool:
 
 def converted(x: Any, dtype: Any, coefficients: tuple[Any, Any] | None) -> Any:
     """Return `x` in `dtype`. Either of (scale, bias) may be None."""
-    passage(as_dtype(x.dtype), as_dtype(dtype), coefficients is not None)
+    conversion_for(as_dtype(x.dtype), as_dtype(dtype), coefficients is not None)
     if coefficients is not None:
         scale, bias = coefficients
         x = x.to(arithmetic(x.dtype, dtype))

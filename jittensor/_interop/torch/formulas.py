@@ -20,6 +20,11 @@ from jittensor._dtypes import as_dtype
 from jittensor._geometry.axes import axis_of, check_broadcast, inverse, replaced
 from jittensor._geometry.layout import Layout
 from jittensor._geometry.views import imagined
+from jittensor._interop.torch.coefficients import swapped
+from jittensor._interop.torch.conversions import cast, is_inexact
+from jittensor._interop.torch.sources import dense, joined, realised
+from jittensor._interop.torch.symbolic import Symbolic
+from jittensor._interop.torch.tracing import as_tensor, larger
 from jittensor._ops.index_select import INDEX_SELECT
 from jittensor._ops.pad import PAD, as_widths
 from jittensor._ops.pad_stack import PAD_STACK
@@ -29,11 +34,6 @@ from jittensor._ops.repeat_interleave import REPEAT_INTERLEAVE
 from jittensor._ops.roll import axis_shifts
 from jittensor._ops.select import SELECT
 from jittensor._ops.to_layout import TO_LAYOUT, change_of, result_sizes, source_tag
-from jittensor._interop.torch.coefficients import swapped
-from jittensor._interop.torch.conversions import cast, is_inexact
-from jittensor._interop.torch.sources import dense, joined, realised
-from jittensor._interop.torch.symbolic import Symbolic
-from jittensor._interop.torch.tracing import as_tensor, larger
 
 Widths = Sequence[tuple[int, int]]
 

@@ -13,13 +13,10 @@ from jittensor._checks import Shape, brief
 from jittensor._dtypes import as_dtype, number_of
 from jittensor._geometry.axes import replaced
 from jittensor._geometry.views import imagined
-from jittensor._ops import dequantize
-from jittensor._ops import pack
-from jittensor._ops import quantize
-from jittensor._ops import unpack
 from jittensor._interop.torch.conversions import arithmetic, cast, saturating
 from jittensor._interop.torch.formulas import leading, padded
 from jittensor._interop.torch.tracing import as_tensor
+from jittensor._ops import dequantize, pack, quantize, unpack
 from jittensor_kernels.move import divides_short
 from jittensor_kernels.number import Number
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jittensor_kernels.address import address_of
-from jittensor_kernels.backend import Stages
+from jittensor_kernels.backend import Phases
 from jittensor_kernels.cpu import runtime
-from jittensor_kernels.cpu.paging import windows
-from jittensor_kernels.cpu.explain import explain_stages
+from jittensor_kernels.cpu.explain import explain_phases
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.marshal import Marshalled
-from jittensor_kernels.cpu.records import Purpose, Stage, State, Traffic
+from jittensor_kernels.cpu.paging import windows
+from jittensor_kernels.cpu.records import Phase, Purpose, State, Traffic
 from jittensor_kernels.move import Move
 from jittensor_kernels.simplify import simplify
 
@@ -31,8 +31,8 @@ class HostMemory(NamedTuple):
 class CpuProgram:
     """Moves that are scheduled anew at each run. With `traffic`, their size does not decide it."""
 
-    def __init__(self, stages: Stages, traffic: Traffic | None = None) -> None:
-        self._moves, self._traffic = Marshalled(stages), traffic
+    def __init__(self, phases: Phases, traffic: Traffic | None = None) -> None:
+        self._moves, self._traffic = Marshalled(phases), traffic
 
     def run(self, addresses: Sequence[int], owners: object = None, stream: int = 0) -> None:
         self._execute(addresses, Purpose.RUN)
@@ -43,14 +43,14 @@ class CpuProgram:
 
     def explain(self, processor: Host | None = None) -> str:
         """Say what would run on this processor, or on another."""
-        return self.inspect(explain_stages, processor) or "no kernel runs"
+        return self.inspect(explain_phases, processor) or "no kernel runs"
 
-    def inspect(self, look: Callable[[Stage], Any], processor: Host | None = None) -> Any:
-        """Schedule without buffers, and return what `look` makes of the first stage, if any."""
+    def inspect(self, look: Callable[[Phase], Any], processor: Host | None = None) -> Any:
+        """Schedule without buffers, and return what `look` makes of the first phase, if any."""
         seen = []
 
-        def report(stage: int) -> int:
-            seen.append(look(Stage(stage)))
+        def report(phase: int) -> int:
+            seen.append(look(Phase(phase)))
             return 0
 
         apart = [(number + 1) << 40 for number in range(self._moves.buffer_count)]
@@ -94,8 +94,8 @@ def _run(move: Move, addresses: Sequence[int]) -> None:
 class PagedProgram:
     """Moves of which some may be larger than memory. Those run window by window."""
 
-    def __init__(self, stages: Stages) -> None:
-        self._moves = [simplify(move) for moves in stages for move in moves]
+    def __init__(self, phases: Phases) -> None:
+        self._moves = [simplify(move) for moves in phases for move in moves]
 
     def run(self, addresses: Sequence[int], owners: object = None, stream: int = 0) -> None:
         cuts = [
@@ -120,10 +120,10 @@ class PagedProgram:
 
 
 class CpuBackend:
-    def prepare(self, stages: Stages) -> CpuProgram | PagedProgram:
-        if any(windows.is_huge_transposition(move) for moves in stages for move in moves):
-            return PagedProgram(stages)
-        return CpuProgram(stages)
+    def prepare(self, phases: Phases) -> CpuProgram | PagedProgram:
+        if any(windows.is_huge_transposition(move) for moves in phases for move in moves):
+            return PagedProgram(phases)
+        return CpuProgram(phases)
 
     def allocate(self, nbytes: int, stream: int = 0) -> HostMemory:
         owner = np.empty(nbytes + LINE, np.uint8)

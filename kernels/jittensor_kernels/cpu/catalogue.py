@@ -14,7 +14,7 @@ from jittensor_kernels.cpu.kernel import Kernel
 from jittensor_kernels.cpu.records import VARIANTS, Family
 from jittensor_kernels.structs import HEADER, TUPLE_HEADER
 
-DOOR = {
+ENTRY_POINTS = {
     name: Kernel(f"entry.native.{name}", (HEADER, TUPLE_HEADER))
     for name in ("run", "views", "pairs", "strided")
 }
@@ -23,7 +23,7 @@ DOOR = {
 def catalogue(host: Host) -> Sequence[Kernel]:
     """List the builtins, schedulers and kernels for a processor, each once."""
     every = (kernel for family in Family for kernel in variants(family, host).values())
-    return tuple(dict.fromkeys([*DOOR.values(), *every]))
+    return tuple(dict.fromkeys([*ENTRY_POINTS.values(), *every]))
 
 
 def kernel_in(slot: int, host: Host) -> Kernel:
@@ -43,5 +43,6 @@ def module_of(family: Family) -> ModuleType:
 
 _MODULES = {Family.CORE: core} | {
     family: importlib.import_module(f"{__package__}.families.{family.name.lower()}.job")
-    for family in Family if family is not Family.CORE
+    for family in Family
+    if family is not Family.CORE
 }

@@ -104,3 +104,20 @@ def counted_loop(builder: Builder, count: Value, unroll: int) -> Iterator[Value]
     loop.operands = (loop, *hints)
     branch.set_metadata("llvm.loop", loop)
     builder.position_at_end(after)
+
+
+def log2(builder: Builder, count: Value) -> Value:
+    """Return the position of the highest bit of a positive count."""
+    return builder.sub(I64(63), builder.ctlz(count, ir.IntType(1)(0)))
+
+
+def clamped(builder: Builder, index: Value, bound: Value) -> Value:
+    """Count a negative index from the end, and hold any other below `bound`."""
+    before = builder.block
+    with builder.if_then(builder.icmp_unsigned(">=", index, bound), likely=False):
+        last, outside = builder.sub(bound, I64(1)), builder.block
+        fixed = call(builder, "llvm.umin.i64", I64, builder.add(index, bound), last)
+    position = builder.phi(I64)
+    position.add_incoming(index, before)
+    position.add_incoming(fixed, outside)
+    return position

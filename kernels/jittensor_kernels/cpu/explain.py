@@ -4,26 +4,26 @@ import collections
 from collections.abc import Iterator
 
 from jittensor_kernels.cpu.catalogue import module_of
-from jittensor_kernels.cpu.runtime import threads_for
-from jittensor_kernels.cpu.records import Family, Job, Stage
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import Family, Job, Phase
+from jittensor_kernels.cpu.runtime import threads_for
 
 
-def explain_stages(stage: Stage) -> str:
+def explain_phases(phase: Phase) -> str:
     paragraphs = []
-    while stage.address:
-        counts = collections.Counter(_explain_tasks(stage))
+    while phase.address:
+        counts = collections.Counter(_explain_tasks(phase))
         lines = [("" if n == 1 else f"{n} times: ") + words for words, n in counts.items()]
-        threads = threads_for(stage.threads)
+        threads = threads_for(phase.threads)
         lines.append(f"on {threads} thread{'s' * (threads > 1)} of the CPU")
         paragraphs.append("\n".join(lines))
-        stage = stage.following
+        phase = phase.following
     return "\nthen\n".join(paragraphs)
 
 
-def _explain_tasks(stage: Stage) -> Iterator[str]:
-    for number in range(stage.task_count):
-        task = stage.tasks[number]
+def _explain_tasks(phase: Phase) -> Iterator[str]:
+    for number in range(phase.task_count):
+        task = phase.tasks[number]
         job, move = task.job, task.move
         words, children = _explain_job(job)
         steps = [f"  {what} by the {_explain_job(child)[0]}" for what, child in children.items()]

@@ -33,8 +33,7 @@ from numba.extending import (
     register_model,
 )
 
-from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu import pipeline
+from jittensor_kernels.cpu import emit, pipeline
 from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.record import RecordClass, Words, fields
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jittensor_kernels.address import address_of
-from jittensor_kernels.backend import Stages
+from jittensor_kernels.backend import Phases
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.move import DESTINATION, ITEMSIZES, NUMBERS, Loop, Move
 from jittensor_kernels.record import WORD, fields
@@ -19,16 +19,16 @@ _ITSELF = -1
 class Marshalled:
     """The records of some moves, with offsets where addresses will be. Empty moves are left out."""
 
-    def __init__(self, stages: Stages) -> None:
+    def __init__(self, phases: Phases) -> None:
         self._words: list[int] = []
         self._buffers: dict[int, int] = {}
         last = None
-        for moves in stages:
+        for moves in phases:
             for number, move in enumerate(move for move in moves if move.size * move.itemsize):
                 if last is not None:
                     self._point(last, "following", _ITSELF, len(self._words) * WORD)
                 last = len(self._words)
-                self._add(move, starts_stage=number == 0)
+                self._add(move, starts_phase=number == 0)
         self._template = np.array(self._words, np.int64)
         self._places = np.array(list(self._buffers), np.intp)
         self._numbers = np.array(list(self._buffers.values()), np.intp)
@@ -40,11 +40,11 @@ class Marshalled:
         words[self._places] += np.array([*addresses, address_of(words)], np.int64)[self._numbers]
         return words
 
-    def _add(self, move: Move, starts_stage: bool) -> None:
+    def _add(self, move: Move, starts_phase: bool) -> None:
         start, conversion, gather = len(self._words), move.conversion, move.gather
         pair = 2 * ITEMSIZES[conversion.arithmetic] if conversion and conversion.scaled else 0
         values = {
-            "starts_stage": starts_stage,
+            "starts_phase": starts_phase,
             "rereads": move.source == DESTINATION,
             "itemsize": move.itemsize,
             "depth": len(move.loops),
@@ -68,8 +68,8 @@ class Marshalled:
         self._add_loops(start, "loops", move.loops, pair)
         if move.dst_loops is not None:
             self._add_loops(start, "dst_loops", move.dst_loops, pair)
-        if move.lanes:
-            self._add_loops(start, "lanes", [move.lanes], pair)
+        if move.packed_loop:
+            self._add_loops(start, "packed_loop", [move.packed_loop], pair)
 
     def _add_loops(self, start: int, field: str, loops: Sequence[Loop], pair: int) -> None:
         self._point(start, field, _ITSELF, len(self._words) * WORD)

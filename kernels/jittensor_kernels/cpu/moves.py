@@ -25,10 +25,10 @@ class NativeMove(Record):
     """A nest as it was given: not simplified, but never empty. Unused fields are 0."""
 
     following: "NativeMove"
-    starts_stage: bool
+    starts_phase: bool
     """Whether it waits for all the moves before it."""
     rereads: bool
-    """Whether `src` lies in the destination, where an earlier stage wrote."""
+    """Whether `src` lies in the destination, where an earlier phase wrote."""
     only_checks: bool
     """Whether its one loop reads indices at `src`, to set the word at `dst` if one is invalid."""
     src: int
@@ -53,12 +53,12 @@ class NativeMove(Record):
     pick_dst: int
     """If it is not 0, the move scatters. Of equal indices, the last in row-major order wins."""
     pick_coef: int
-    lanes: NativeLoop
+    packed_loop: NativeLoop
     """If it quantizes or packs, a further loop over the values that share a byte, or over one."""
 
 
 class BoundMove(NativeMove):
-    """A move as the door makes it."""
+    """A move as the entry point makes it."""
 
     is_constant: bool
     """Whether `src` is host memory that belongs to the call, whatever the device."""

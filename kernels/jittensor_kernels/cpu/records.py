@@ -13,6 +13,8 @@ TABLE_BYTES = 32 << 10
 
 PAGE = 4096
 
+MAX_THREADS = 256
+
 MAX_DEPTH = 64
 """No simplified nest is deeper, since each of its loops at least doubles its size."""
 
@@ -28,10 +30,10 @@ class Family(enum.IntEnum):
     BUFFERED = 5
     NARROW = 6
     STAGED = 7
-    UNALIGNED = 8
-    WOVEN = 9
+    IRREGULAR_RESHAPE = 8
+    INTERLEAVED = 9
     SCATTER = 10
-    GROUPED = 11
+    QUANTIZED = 11
 
 
 VARIANTS = 1 << 12
@@ -40,7 +42,8 @@ VARIANTS = 1 << 12
 SCHEDULER, FINDER = VARIANTS - 1, VARIANTS - 2
 """The variants that hold a family's scheduler, and the finder that makes its `Proposal`."""
 
-EXECUTE, RULES, INTERLEAVER, PAGE_TOUCHER, POOL_CALLER, POOL_WORKER, CHECKER, GUEST = range(8)
+EXECUTE, RULES, INTERLEAVER, PAGE_TOUCHER, CHECKER = range(5)
+POOL_CALLER, POOL_WORKER, OPENMP_WORKER = range(5, 8)
 """The variants of `Family.CORE`."""
 
 CHECKED_INDICES = 1024
@@ -65,7 +68,7 @@ class Purpose(enum.IntEnum):
     LOAD = 1
     """It loads the kernels that a run would need, and touches no buffer."""
     EXPLAIN = 2
-    """It loads no family's kernel, and hands its first `Stage` to the state's `report`."""
+    """It loads no family's kernel, and hands its first `Phase` to the state's `report`."""
 
 
 class Outcome(enum.IntEnum):
@@ -133,7 +136,7 @@ class Proposal(Record):
 
 
 class Task(Record):
-    """A job on the buffers of a move. A stage's tasks number their chunks consecutively."""
+    """A job on the buffers of a move. A phase's tasks number their chunks consecutively."""
 
     job: Job
     move: NativeMove
@@ -143,10 +146,10 @@ class Task(Record):
     chunk_units: int
 
 
-class Stage(Record):
+class Phase(Record):
     """Tasks that run together."""
 
-    following: "Stage"
+    following: "Phase"
     tasks: Task
     task_count: int
     chunks: int
@@ -155,10 +158,10 @@ class Stage(Record):
     threads: int
 
 
-class Seat(Record):
-    """One thread's part of the pool. Seat 0 is the caller's."""
+class Worker(Record):
+    """One thread's part of the pool. Worker 0 is the caller's."""
 
-    phase: int
+    status: int
     next_chunk: int
     stop_chunk: int
     lock: int
@@ -167,11 +170,11 @@ class Seat(Record):
     pool: "Pool"
 
 
-SEAT_BYTES = 128
-"""From one seat to the next: two cache lines, since processors fetch lines in pairs."""
+WORKER_BYTES = 128
+"""From one worker to the next: two cache lines, since processors fetch lines in pairs."""
 
 
-class Team(Record):
+class OpenMP(Record):
     """Another library's OpenMP threads."""
 
     parallel: int
@@ -182,23 +185,23 @@ class Team(Record):
 
 
 class Pool(Record):
-    """The head of the memory that threads share. Seat `i` follows, at `(i + 1) * SEAT_BYTES`."""
+    """The head of the threads' shared memory. Worker `i` follows, at `(i + 1) * WORKER_BYTES`."""
 
     taken: int
-    stage: Stage
+    phase: Phase
     threads: int
     drained: int
     """When the caller last ran out of chunks."""
     last_end: int
-    """When the last stage ended, in ticks of the processor's clock."""
+    """When the last phase ended, in ticks of the processor's clock."""
     spin_ticks: int
     """How long a worker waits for more before it sleeps."""
     streak_cost: int
-    """Of the stages since workers were last woken, as far back as they would have stayed awake."""
-    wary_until: int
-    wary_cost: int
-    """Until that time, a stage that costs less than this runs on the caller alone."""
-    wariness: int
+    """Of the phases since workers were last woken, as far back as they would have stayed awake."""
+    backoff_until: int
+    backoff_cost: int
+    """Until that time, a phase that costs less than this runs on the caller alone."""
+    backoff_waits: int
 
 
 SPARE_WORKSPACES = 16
@@ -214,7 +217,7 @@ class State(Record):
     pool: Pool
     load: int
     """A Python function from a slot to the address of its kernel."""
-    muster: int
+    start_threads: int
     """A Python function from the threads wanted to the number that may run, which it starts."""
     report: int
     purpose: Purpose
@@ -234,7 +237,7 @@ class State(Record):
     forced_traffic: int
     """A `Traffic` for moves of every size, or 0."""
     forced_threads: int
-    """The threads for every stage that has as many chunks, or 0."""
+    """The threads for every phase that has as many chunks, or 0."""
     forced_buffered: bool
     """Whether every streamed transposition goes to the buffered family."""
 
@@ -243,9 +246,9 @@ class Workspace(Record):
     """The memory of one call: the caller's scratch, and blocks for records and tables."""
 
     state: State
-    team: Team
+    openmp: OpenMP
     """Whose threads help in the place of our workers, or 0."""
-    guest: int
+    openmp_worker: int
     """The code that each of those runs."""
     failed: bool
     """Whether a Python exception is set. Scheduling then runs out, and no kernel starts."""

@@ -6,9 +6,8 @@ import functools
 from collections.abc import Iterator
 
 from jittensor_kernels.cpu.catalogue import kernel_in
-from jittensor_kernels.cpu.host import Host, host
 from jittensor_kernels.cpu.compiler.loader import load
-from jittensor_kernels.cpu.threads.workers import permanent, workers
+from jittensor_kernels.cpu.host import Host, host
 from jittensor_kernels.cpu.records import (
     EXECUTE,
     POOL_WORKER,
@@ -18,6 +17,7 @@ from jittensor_kernels.cpu.records import (
     State,
 )
 from jittensor_kernels.cpu.threads.count import allowed_threads
+from jittensor_kernels.cpu.threads.workers import permanent, workers
 from jittensor_kernels.record import WORD, Words, fields
 
 HUGE_BYTES = 256 << 20
@@ -28,7 +28,7 @@ CHUNKS_BETWEEN_SIGNALS = 4096
 
 @functools.cache
 def entry_point() -> tuple[int, int]:
-    """Return the addresses of `execute(state, first_move, team) -> Outcome` and the state.
+    """Return the addresses of `execute(state, first_move, openmp) -> Outcome` and the state.
 
     Call it with the GIL held. It may rewrite the moves into equivalent ones.
     """
@@ -49,7 +49,7 @@ def overridden(**changes: int) -> Iterator[None]:
 
 
 def threads_for(wanted: int) -> int:
-    """Return how many of the threads that a stage could use it may."""
+    """Return how many of the threads that a phase could use it may."""
     allowed = allowed_threads()
     return wanted if wanted <= allowed or _forced_threads.value else allowed
 
@@ -65,9 +65,9 @@ def _load(slot: int) -> int:
     return address
 
 
-def _muster(wanted: int) -> int:
+def _start_threads(wanted: int) -> int:
     threads = threads_for(wanted)
-    if threads > workers.seats and threads > 1:
+    if threads > workers.count and threads > 1:
         workers.grow(threads, _load(POOL_WORKER))
     return threads
 
@@ -78,9 +78,9 @@ def _new_state() -> State:
     record.spares = Words(permanent(SPARE_WORKSPACES * WORD))
     record.pool = workers.pool
     # Native code may call them as long as the interpreter runs, even once this module is cleared.
-    for function in _load, _muster:
+    for function in _load, _start_threads:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(function))
-    record.load, record.muster = id(_load), id(_muster)
+    record.load, record.start_threads = id(_load), id(_start_threads)
     record.huge_bytes, record.huge_page = HUGE_BYTES, HUGE_PAGE
     record.chunk_bytes, record.chunks_between_signals = CHUNK_BYTES, CHUNKS_BETWEEN_SIGNALS
     describe_processor(record, host())

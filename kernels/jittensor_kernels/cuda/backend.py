@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jittensor_kernels.address import address_of
-from jittensor_kernels.backend import Memory, Stages
+from jittensor_kernels.backend import Memory, Phases
 from jittensor_kernels.cuda.arguments import IndexFields, Invocation, Launch
 from jittensor_kernels.cuda.direct import plan_index_check
 from jittensor_kernels.cuda.runtime import LEGACY_STREAM, gpu
@@ -38,18 +38,18 @@ class CudaBackend:
     def __init__(self, index: int) -> None:
         self._index = index
 
-    def prepare(self, stages: Stages) -> "CudaProgram":
+    def prepare(self, phases: Phases) -> "CudaProgram":
         groups: list[_Group] = []
-        for stage in stages:
+        for phase in phases:
             alike: dict[object, _Group] = {}
-            for move in stage:
+            for move in phase:
                 shape = _shape_of(
                     move.loops,
                     move.itemsize,
                     move.conversion,
                     move.gather,
                     move.dst_loops,
-                    move.lanes,
+                    move.packed_loop,
                 )
                 if shape:
                     key: object = shape.plans
@@ -167,19 +167,24 @@ def _shape_of(
     conversion: Conversion | None,
     gather: Gather | None,
     dst_loops: tuple[Loop, ...] | None,
-    lanes: Loop | None,
+    packed_loop: Loop | None,
 ) -> _Shape | None:
     if not itemsize or 0 in [loop.extent for loop in loops]:
         return None
     return _Shape(
         Move(
-            loops, itemsize, conversion=conversion, gather=gather, dst_loops=dst_loops, lanes=lanes
+            loops,
+            itemsize,
+            conversion=conversion,
+            gather=gather,
+            dst_loops=dst_loops,
+            packed_loop=packed_loop,
         )
     )
 
 
 class CudaProgram:
-    """Launches on one stream run in order, so stages need nothing between them."""
+    """Launches on one stream run in order, so phases need nothing between them."""
 
     def __init__(self, index: int, groups: list[_Group]) -> None:
         self._index, self._groups = index, groups

@@ -80,7 +80,7 @@ def _word_variant(
 
 def plan_lanes(move: Move, src: int, dst: int) -> Launch:
     """Plan a move that quantizes or packs, from address `src` to address `dst`."""
-    lanes, conversion = move.lanes, move.conversion
+    lanes, conversion = move.packed_loop, move.conversion
     assert lanes
     pivot, cast = cast_of(conversion)
     assert conversion

@@ -34,7 +34,7 @@ def schedule(move: Move, src: int = 0, dst: int = 0) -> Launch:
 
     Only the addresses' alignments matter. The move's own offsets are the caller's to add.
     """
-    if move.lanes:
+    if move.packed_loop:
         return plan_lanes(move, src, dst)
     if move.gather:
         src, dst = src | move.gather.src, dst | move.gather.dst

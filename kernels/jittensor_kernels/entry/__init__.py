@@ -1,7 +1,8 @@
 """The way into native code: builtins that read arrays themselves, so nothing is planned in Python.
 
-`cpu/native/door` says what each one takes. A name here stands for a function that loads the builtin
-at its first call, and then for the builtin itself. So write `door.run(...)`, and never import it.
+The modules of `entry.native` say what each one takes. A name here stands for a function that loads
+the builtin at its first call, and then for the builtin itself. So write `entry.run(...)`, and never
+import `run` itself.
 """
 
 import ctypes
@@ -13,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jittensor_kernels.address import address_of
+from jittensor_kernels.conversions import conversion_for
 from jittensor_kernels.forks import loading
-from jittensor_kernels.conversions import passage
 from jittensor_kernels.record import WORD, Words
 from jittensor_kernels.structs import (
     HEADER,
@@ -91,7 +92,7 @@ def _known() -> NDArray[np.int64]:
         **{f"{kind.__name__}_type": kind for kind in (np.ndarray, tuple, list, float, int)},
         **{name: np.dtype(name) for name in ("uint8", "float32", "float64")},
         "refusal_type": Refusal,
-        "passage": passage,
+        "conversion_for": conversion_for,
     }
     for name, thing in things.items():
         setattr(known, name, immortal(thing))
@@ -103,19 +104,20 @@ def _known() -> NDArray[np.int64]:
 
 def _builtin(name: str) -> Callable[..., Any]:
     with loading():
-        from jittensor_kernels.cpu import runtime
+        from jittensor_kernels.cpu import catalogue, host, records, runtime
         from jittensor_kernels.cpu.compiler import loader
-        from jittensor_kernels.cpu import catalogue, host, records
     words = _known()
     if name == "run":
         # On an empty cache, the two compile side by side.
-        loader.load_all([catalogue.DOOR[name], catalogue.kernel_in(records.EXECUTE, host.host())])
+        loader.load_all(
+            [catalogue.ENTRY_POINTS[name], catalogue.kernel_in(records.EXECUTE, host.host())]
+        )
         known = Known(address_of(words))
         known.execute, known.engine = runtime.entry_point()
     method = Words(permanent_words(4 * WORD))
     method[0], method[2] = permanent_words(WORD), _FASTCALL
     ctypes.memmove(method[0], name.encode(), len(name))
-    method[1] = loader.load(catalogue.DOOR[name])
+    method[1] = loader.load(catalogue.ENTRY_POINTS[name])
     new = c_api("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
     builtin: Callable[..., Any] = new(method.address, words, __name__)
     return builtin

@@ -10,11 +10,11 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.kernel import Kernel, MachineCode
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64
+from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.jit import Blank, Helper, Native
+from jittensor_kernels.cpu.kernel import Kernel, MachineCode
 
 ENTRY = "entry"
 """The name of the one function that a kernel's module exports."""

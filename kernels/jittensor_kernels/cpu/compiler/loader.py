@@ -8,9 +8,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from jittensor_kernels.cpu.compiler.supply import machine_code
 from jittensor_kernels.cpu.host import host
 from jittensor_kernels.cpu.kernel import Kernel, MachineCode
-from jittensor_kernels.cpu.compiler.supply import machine_code
 from jittensor_kernels.cpu.toolchain import llvm
 from jittensor_kernels.forks import loading
 

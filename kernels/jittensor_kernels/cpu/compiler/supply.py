@@ -5,9 +5,9 @@ import threading
 from collections.abc import Callable, Sequence
 
 from jittensor_kernels import cache
+from jittensor_kernels.cpu.compiler.likely import likely_after
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel, MachineCode
-from jittensor_kernels.cpu.compiler.likely import likely_after
 from jittensor_kernels.cpu.threads.count import usable_cpus
 from jittensor_kernels.cpu.toolchain import build_name, compile_failure
 from jittensor_kernels.forks import loading

@@ -1,9 +1,4 @@
-"""Turns moves into jobs, anew at every call. `rules` picks a family, whose module does the rest.
+"""What every call goes through: simplify the moves, choose a family for each, and run them.
 
-A family's scheduler is compiled and loaded when it is first needed. It is a function
-
-    scheduler(work, move, traffic, found) -> Job
-
-of a simplified move. Families that suit only some moves also have a `finder(work, move)`, which
-returns a `Proposal` or 0; the rules hand the best one back as `found`.
+`execute.py` has those steps in order, and `rules.py` makes the choice.
 """

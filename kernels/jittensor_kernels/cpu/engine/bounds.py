@@ -5,11 +5,11 @@ from typing import Any
 
 from llvmlite import ir
 
-from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.jit import Native, helper, instructions
 from jittensor_kernels.cpu.engine.walk import smaller
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Native, helper, instructions
 from jittensor_kernels.cpu.records import CHECKED_INDICES, Job
 from jittensor_kernels.move import NUMBERS
 from jittensor_kernels.record import WORD, Words

@@ -3,12 +3,12 @@
 Where a block does not divide its loop, the last box steps back and writes some bytes again.
 """
 
-from jittensor_kernels.cpu.jit import helper, subroutine
 from jittensor_kernels.cpu.engine.nests import positions
 from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
 from jittensor_kernels.cpu.engine.workspace import clear, copy_move, reserve, take
-from jittensor_kernels.cpu.records import Job, Level, Offsets, Workspace
+from jittensor_kernels.cpu.jit import helper, subroutine
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
+from jittensor_kernels.cpu.records import Job, Level, Offsets, Workspace
 from jittensor_kernels.record import WORD, Record, Words
 
 

@@ -1,14 +1,14 @@
-"""Runs one chunk of a stage, on whichever thread took it."""
+"""Runs one chunk of a phase, on whichever thread took it."""
 
 from llvmlite import ir
 
-from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import Builder
-from jittensor_kernels.cpu.jit import Blank, Emitter, helper
-from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.cpu.engine.walk import call_function, next_move, smaller
-from jittensor_kernels.cpu.records import Family, Job, Stage
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Blank, Emitter, helper
+from jittensor_kernels.cpu.records import Family, Job, Phase
+from jittensor_kernels.cpu.simd.memory import stack_space
 
 publish_streamed_stores = Blank("publish_streamed_stores")
 _job_space = stack_space(Job.nbytes)
@@ -25,15 +25,15 @@ def store_fence(host: Host) -> Emitter:
 
 
 @helper
-def run_chunk(stage: Stage, chunk: int, scratch: int) -> None:
-    low, high = 0, stage.task_count
+def run_chunk(phase: Phase, chunk: int, scratch: int) -> None:
+    low, high = 0, phase.task_count
     while high - low > 1:
         middle = (low + high) >> 1
-        if stage.tasks[middle].first_chunk <= chunk:
+        if phase.tasks[middle].first_chunk <= chunk:
             low = middle
         else:
             high = middle
-    task = stage.tasks[low]
+    task = phase.tasks[low]
     job, move, kernel, own = task.job, task.move, task.job.kernel, Job(_job_space())
     start = (chunk - task.first_chunk) * task.chunk_units
     stop = smaller(start + task.chunk_units, job.units)

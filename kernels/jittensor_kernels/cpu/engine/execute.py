@@ -1,10 +1,7 @@
 """The engine's entry point: schedules a list of moves, loads their kernels, and runs them."""
 
-from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.engine import cpython
-from jittensor_kernels.cpu.simd.atomics import change, exchange
 from jittensor_kernels.cpu.engine.chunks import publish_streamed_stores, run_chunk, store_fence
-from jittensor_kernels.cpu.jit import Native, helper
 from jittensor_kernels.cpu.engine.nests import (
     bytes_touched,
     dst_itemsize,
@@ -13,28 +10,31 @@ from jittensor_kernels.cpu.engine.nests import (
     transposes,
     writes_lines,
 )
+from jittensor_kernels.cpu.engine.phases import phases_of, useful_threads
 from jittensor_kernels.cpu.engine.sizes import expected_traffic
-from jittensor_kernels.cpu.engine.phases import stages_of, useful_threads
 from jittensor_kernels.cpu.engine.walk import call_function, larger, next_move, smaller
 from jittensor_kernels.cpu.engine.workspace import BLOCK_BYTES, ask_python, code_of
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import (
-    GUEST,
     INTERLEAVER,
+    OPENMP_WORKER,
     PAGE,
     PAGE_TOUCHER,
     POOL_CALLER,
     SCRATCH_BYTES,
     SPARE_WORKSPACES,
     Family,
+    OpenMP,
     Outcome,
+    Phase,
     Purpose,
-    Stage,
     State,
-    Team,
     Traffic,
     Workspace,
 )
-from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.simd.atomics import change, exchange
 from jittensor_kernels.record import WORD, Words
 
 INTERLEAVED_BYTES = 8 << 10
@@ -74,20 +74,20 @@ def _close_workspace(work: Workspace) -> None:
 @helper
 def _is_huge_transposition(state: State, move: NativeMove) -> bool:
     nbytes = positions(move.loops, move.depth) * larger(move.itemsize, dst_itemsize(move))
-    is_plain = not move.bound | move.dst_loops.address | move.lanes.address
+    is_plain = not move.bound | move.dst_loops.address | move.packed_loop.address
     return nbytes > state.huge_bytes and is_plain and transposes(move)
 
 
 @helper
-def _schedule(work: Workspace, first: NativeMove) -> Stage:
-    """Return the first stage, which is null if a move has to be paged."""
+def _schedule(work: Workspace, first: NativeMove) -> Phase:
+    """Return the first phase, which is null if a move has to be paged."""
     state, move = work.state, first
     count, touched, shortest_item, interleave = 0, 0, PAGE, False
     while move.address:
         simplify(move)
         own = bytes_touched(move)
         if own > state.huge_bytes and _is_huge_transposition(state, move):
-            return Stage(0)
+            return Phase(0)
         count, touched = count + 1, touched + own
         shortest_item = smaller(shortest_item, move.itemsize)
         interleave = interleave or (move.depth != 0 and not writes_lines(move))
@@ -96,79 +96,79 @@ def _schedule(work: Workspace, first: NativeMove) -> Stage:
     work.streams = traffic == Traffic.STREAMED
     if interleave and count > 1 and (touched > INTERLEAVED_BYTES or traffic != Traffic.NEAR):
         code = code_of(work, Family.CORE, INTERLEAVER)
-        stage = Stage(call_function(code, work, first, count, traffic, touched) if code else 0)
-        if stage.address:
-            return stage
-    stage = stages_of(work, first, count, traffic, touched)
+        phase = Phase(call_function(code, work, first, count, traffic, touched) if code else 0)
+        if phase.address:
+            return phase
+    phase = phases_of(work, first, count, traffic, touched)
     if traffic == Traffic.STREAMED and count == 1:
         code = code_of(work, Family.CORE, PAGE_TOUCHER)
-        return Stage(call_function(code, work, first, stage)) if code else stage
-    return stage
+        return Phase(call_function(code, work, first, phase)) if code else phase
+    return phase
 
 
 @helper
-def _join_team(work: Workspace, stage: Stage) -> None:
+def _use_openmp(work: Workspace, phase: Phase) -> None:
     """A library that has been given one thread leaves the cores to our own."""
-    threads = ask_python(work, work.team.limit, stage.threads)
+    threads = ask_python(work, work.openmp.limit, phase.threads)
     if threads > 1:
-        stage.threads, work.guest = threads, code_of(work, Family.CORE, GUEST)
+        phase.threads, work.openmp_worker = threads, code_of(work, Family.CORE, OPENMP_WORKER)
 
 
 @helper
-def _muster(work: Workspace, stage: Stage) -> int:
-    """Give each stage its threads, and return the code that leads them if any has several."""
+def _start_threads(work: Workspace, phase: Phase) -> int:
+    """Give each phase its threads, and return the code that leads them if any has several."""
     lead = 0
-    while stage.address and not work.failed:
-        stage.threads = useful_threads(work, stage)
-        if stage.threads > 1 and work.state.purpose != Purpose.EXPLAIN:
-            stage.threads = ask_python(work, work.state.muster, stage.threads)
-            if stage.threads > 1 and work.team.address:
-                _join_team(work, stage)
-            if stage.threads > 1:
+    while phase.address and not work.failed:
+        phase.threads = useful_threads(work, phase)
+        if phase.threads > 1 and work.state.purpose != Purpose.EXPLAIN:
+            phase.threads = ask_python(work, work.state.start_threads, phase.threads)
+            if phase.threads > 1 and work.openmp.address:
+                _use_openmp(work, phase)
+            if phase.threads > 1:
                 lead = code_of(work, Family.CORE, POOL_CALLER)
-        stage = stage.following
+        phase = phase.following
     return lead
 
 
 @helper
-def _run(work: Workspace, stage: Stage, lead: int) -> None:
-    while stage.address:
+def _run(work: Workspace, phase: Phase, lead: int) -> None:
+    while phase.address:
         first = 0
-        while first < stage.chunks:
+        while first < phase.chunks:
             # Python sees Ctrl-C only while no thread is in the buffers.
             if first and cpython.check_signals():
                 work.failed = True
                 return
-            stop = smaller(first + work.state.chunks_between_signals, stage.chunks)
-            thread = cpython.release_gil() if stage.cost >= GIL_BYTES else 0
-            if stage.threads == 1 or not call_function(lead, work, stage, first, stop):
+            stop = smaller(first + work.state.chunks_between_signals, phase.chunks)
+            thread = cpython.release_gil() if phase.cost >= GIL_BYTES else 0
+            if phase.threads == 1 or not call_function(lead, work, phase, first, stop):
                 for chunk in range(first, stop):
-                    run_chunk(stage, chunk, work.scratch)
+                    run_chunk(phase, chunk, work.scratch)
                 if work.streams:
                     publish_streamed_stores()
             if thread:
                 cpython.take_gil(thread)
             first = stop
-        stage = stage.following
+        phase = phase.following
 
 
 @helper
-def _execute(state: State, first: NativeMove, team: Team) -> int:
+def _execute(state: State, first: NativeMove, openmp: OpenMP) -> int:
     if not first.address:
         return Outcome.DONE
     work = _open_workspace(state)
     if not work.address:
         cpython.raise_no_memory()
         return Outcome.RAISED
-    work.team, work.guest = team, 0
-    stage = _schedule(work, first)
-    lead = _muster(work, stage)
-    if stage.address and not work.failed:
+    work.openmp, work.openmp_worker = openmp, 0
+    phase = _schedule(work, first)
+    lead = _start_threads(work, phase)
+    if phase.address and not work.failed:
         if state.purpose == Purpose.RUN:
-            _run(work, stage, lead)
+            _run(work, phase, lead)
         elif state.purpose == Purpose.EXPLAIN:
-            ask_python(work, state.report, stage.address)
-    outcome = Outcome.RAISED if work.failed else Outcome.DONE if stage.address else Outcome.HUGE
+            ask_python(work, state.report, phase.address)
+    outcome = Outcome.RAISED if work.failed else Outcome.DONE if phase.address else Outcome.HUGE
     _close_workspace(work)
     return outcome
 

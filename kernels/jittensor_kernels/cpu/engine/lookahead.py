@@ -4,14 +4,14 @@ The processor's own prefetcher follows a few long streams only, and a core that 
 line in turn reaches a fraction of memory speed.
 """
 
-from jittensor_kernels.cpu.host import LINE
-from jittensor_kernels.cpu.jit import subroutine
-from jittensor_kernels.cpu.engine.nests import add_loop, dst_itemsize, positions
 from jittensor_kernels.cpu.engine.boxes import offset_table, source_order
+from jittensor_kernels.cpu.engine.nests import add_loop, dst_itemsize, positions
 from jittensor_kernels.cpu.engine.walk import divide, divide_up, smaller
 from jittensor_kernels.cpu.engine.workspace import new_move, new_record
-from jittensor_kernels.cpu.records import PAGE, Lookahead, Traffic, Workspace
+from jittensor_kernels.cpu.host import LINE
+from jittensor_kernels.cpu.jit import subroutine
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import PAGE, Lookahead, Traffic, Workspace
 
 PIECE_BYTES = 8 * LINE
 

@@ -1,11 +1,11 @@
 """Measures and rewrites a move's loops. `simplify` is the native form of `simplify.py`."""
 
-from jittensor_kernels.cpu.host import LINE
-from jittensor_kernels.cpu.jit import helper, subroutine
-from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.cpu.engine.walk import larger, smaller
 from jittensor_kernels.cpu.engine.workspace import copy_record
+from jittensor_kernels.cpu.host import LINE
+from jittensor_kernels.cpu.jit import helper, subroutine
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
+from jittensor_kernels.cpu.simd.memory import stack_space
 
 SHORT_LOOP = 8
 
@@ -85,7 +85,7 @@ def _write_forwards(move: NativeMove, loop: NativeLoop) -> None:
 def simplify(move: NativeMove) -> None:
     """Put the loops in destination order, merge them, and make a dense innermost one the item.
 
-    The two nests of an unaligned reshape are only merged, since their order pairs the items. The
+    The two nests of an irregular reshape are only merged, since their order pairs the items. The
     loops that a scatter picks by keep their order, and take the place of the picked axis.
     """
     loops, held, picked = move.loops, NativeLoop(_loop_space()), abs(move.pick_dst)
@@ -135,8 +135,8 @@ def bytes_touched(move: NativeMove) -> int:
         size *= loop.extent
         if loop.src | loop.index:
             read, step = read * loop.extent, smaller(step, abs(loop.src))
-    if move.lanes.address:
-        return size * (move.lanes.extent * larger(move.itemsize, dst_itemsize(move)) + 1)
+    if move.packed_loop.address:
+        return size * (move.packed_loop.extent * larger(move.itemsize, dst_itemsize(move)) + 1)
     return read * larger(move.itemsize, step if read > 1 else 0) + size * dst_itemsize(move)
 
 
@@ -168,7 +168,7 @@ def are_alike(first: NativeMove, second: NativeMove) -> bool:
         first.itemsize ^ second.itemsize
         | first.depth ^ second.depth
         | first.conversion ^ second.conversion
-        | first.lanes.address
+        | first.packed_loop.address
         | (first.bound | second.bound | first.dst_loops.address | second.dst_loops.address)
     )
     for number in range(0 if unlike else first.depth):

@@ -1,6 +1,5 @@
-"""Turns the moves of a call into stages of tasks, and decides how many threads each deserves."""
+"""Turns the moves of a call into phases of tasks, and decides how many threads each deserves."""
 
-from jittensor_kernels.cpu.jit import helper, subroutine
 from jittensor_kernels.cpu.engine.nests import (
     are_alike,
     bytes_touched,
@@ -15,9 +14,9 @@ from jittensor_kernels.cpu.engine.workspace import (
     reserve,
     schedule,
 )
-from jittensor_kernels.cpu.records import Family, Job, Stage, Task, Traffic, Workspace
-from jittensor_kernels.cpu.threads.count import MAX_THREADS
+from jittensor_kernels.cpu.jit import helper, subroutine
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import MAX_THREADS, Family, Job, Phase, Task, Traffic, Workspace
 from jittensor_kernels.move import NUMBERS
 
 WAKE_BYTES = 128 << 10
@@ -31,27 +30,27 @@ MOVE_BYTES = 256
 
 
 @subroutine
-def new_stage(work: Workspace, room: int) -> Stage:
-    """Return a stage with room for some tasks, unless the workspace has failed."""
+def new_phase(work: Workspace, room: int) -> Phase:
+    """Return a phase with room for some tasks, unless the workspace has failed."""
     tasks = Task(reserve(work, room * Task.nbytes))
-    stage = Stage(new_record(work, Stage.nbytes))
-    stage.tasks = tasks
-    return stage
+    phase = Phase(new_record(work, Phase.nbytes))
+    phase.tasks = tasks
+    return phase
 
 
 @subroutine
-def add_task(stage: Stage, job: Job, move: NativeMove, cost: int, chunk_cost: int) -> None:
+def add_task(phase: Phase, job: Job, move: NativeMove, cost: int, chunk_cost: int) -> None:
     """Threads take chunks of units: enough of them to share evenly, each worth the taking."""
-    task = stage.tasks[stage.task_count]
-    task.job, task.move, task.move_count, task.first_chunk = job, move, 1, stage.chunks
+    task = phase.tasks[phase.task_count]
+    task.job, task.move, task.move_count, task.first_chunk = job, move, 1, phase.chunks
     task.chunk_units, chunks = job.units, 1
     if cost > chunk_cost:
         task.chunk_units = larger(
             job.least_units or 1, divide(job.units, divide_up(cost, chunk_cost))
         )
         chunks = divide_up(job.units, task.chunk_units)
-    stage.task_count, stage.chunks = stage.task_count + 1, stage.chunks + chunks
-    stage.cost += cost
+    phase.task_count, phase.chunks = phase.task_count + 1, phase.chunks + chunks
+    phase.cost += cost
 
 
 @helper
@@ -60,12 +59,12 @@ def chunk_cost_for(work: Workspace, touched: int) -> int:
 
 
 @helper
-def useful_threads(work: Workspace, stage: Stage) -> int:
+def useful_threads(work: Workspace, phase: Phase) -> int:
     """Threads divide the work but each must be woken, and the sum is least at a square root."""
     threads = 1
-    while threads * (threads + 1) * WAKE_BYTES <= stage.cost and threads < MAX_THREADS:
+    while threads * (threads + 1) * WAKE_BYTES <= phase.cost and threads < MAX_THREADS:
         threads += 1
-    return smaller(work.state.forced_threads or threads, stage.chunks)
+    return smaller(work.state.forced_threads or threads, phase.chunks)
 
 
 @helper
@@ -81,25 +80,26 @@ def _cost(job: Job, move: NativeMove) -> int:
 
 _UINT8 = NUMBERS.index("uint8")
 _SCALAR_FAMILIES = sum(
-    1 << family for family in (Family.DIRECT, Family.GENERAL, Family.UNALIGNED, Family.SCATTER)
+    1 << family
+    for family in (Family.DIRECT, Family.GENERAL, Family.IRREGULAR_RESHAPE, Family.SCATTER)
 )
 
 
 @helper
-def stages_of(
+def phases_of(
     work: Workspace, move: NativeMove, count: int, traffic: Traffic, touched: int
-) -> Stage:
+) -> Phase:
     """Give each of `count` simplified moves a job. Neighbours that are alike share one."""
-    first = stage = new_stage(work, count)
+    first = phase = new_phase(work, count)
     job, chunk_cost, batch_cost = Job(0), chunk_cost_for(work, touched), 0
     while move.address and not work.failed:
-        if move.starts_stage and stage.task_count:
-            stage.following = Stage(reserve(work, Stage.nbytes))
+        if move.starts_phase and phase.task_count:
+            phase.following = Phase(reserve(work, Phase.nbytes))
             if work.failed:
                 break
-            clear(stage.following, Stage.nbytes)
-            stage.following.tasks = stage.tasks[stage.task_count]
-            stage = stage.following
+            clear(phase.following, Phase.nbytes)
+            phase.following.tasks = phase.tasks[phase.task_count]
+            phase = phase.following
         before = job
         if is_direct(move, traffic):
             # That kernel reads the loops of the move in hand, so one job serves any number.
@@ -111,11 +111,11 @@ def stages_of(
             break
         cost = _cost(job, move)
         batch_cost += cost
-        if job.address == before.address and stage.task_count and batch_cost <= chunk_cost:
-            stage.tasks[stage.task_count - 1].move_count += 1
-            stage.cost += cost
+        if job.address == before.address and phase.task_count and batch_cost <= chunk_cost:
+            phase.tasks[phase.task_count - 1].move_count += 1
+            phase.cost += cost
         else:
-            add_task(stage, job, move, cost, chunk_cost)
+            add_task(phase, job, move, cost, chunk_cost)
             batch_cost = cost
         move = next_move(move)
     return first

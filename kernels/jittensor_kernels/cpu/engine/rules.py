@@ -1,10 +1,7 @@
 """The rules that pick a kernel family and the kind of store for one move."""
 
-from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.simd.items import LONG_ITEM
-from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.engine.nests import positions, simplify, writes_lines
 from jittensor_kernels.cpu.engine.cells import narrow_loop
+from jittensor_kernels.cpu.engine.nests import positions, simplify, writes_lines
 from jittensor_kernels.cpu.engine.sizes import (
     FEW_ITEMS,
     is_direct,
@@ -13,6 +10,9 @@ from jittensor_kernels.cpu.engine.sizes import (
 )
 from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger
 from jittensor_kernels.cpu.engine.workspace import new_job, propose, schedule_as
+from jittensor_kernels.cpu.host import LINE, Host
+from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import (
     CHECKED_INDICES,
     CHECKER,
@@ -22,7 +22,7 @@ from jittensor_kernels.cpu.records import (
     Traffic,
     Workspace,
 )
-from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.simd.items import LONG_ITEM
 
 SCALAR_CYCLES = 77
 """For `LINE` items in the general kernel. Another family is chosen where it estimates less."""
@@ -91,9 +91,9 @@ def _choose(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
     if move.pick_dst:
         family = Family.SCATTER
     elif move.dst_loops.address:
-        family = Family.UNALIGNED
+        family = Family.IRREGULAR_RESHAPE
     elif move.conversion:
-        family = Family.GROUPED if move.lanes.address else Family.STAGED
+        family = Family.QUANTIZED if move.packed_loop.address else Family.STAGED
     else:
         # A line that is only partly written must be fetched, so a short stretch gains nothing.
         if traffic == Traffic.STREAMED and not writes_lines(move):

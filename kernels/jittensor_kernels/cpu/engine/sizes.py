@@ -1,10 +1,10 @@
 """The rules that every call meets: what needs no blocking, and where its data will be."""
 
+from jittensor_kernels.cpu.engine.nests import is_fill, positions
 from jittensor_kernels.cpu.host import LANE, LINE
 from jittensor_kernels.cpu.jit import helper
-from jittensor_kernels.cpu.engine.nests import is_fill, positions
-from jittensor_kernels.cpu.records import State, Traffic
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import State, Traffic
 
 FEW_ITEMS = 512
 """A scalar loop copies this many in the time that it takes to schedule a vector kernel."""

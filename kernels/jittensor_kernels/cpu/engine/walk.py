@@ -2,13 +2,13 @@
 
 from llvmlite import ir
 
-from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
+from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.jit import helper, instructions
-from jittensor_kernels.cpu.simd.memory import prefetch
-from jittensor_kernels.cpu.records import Job, Level, Lookahead
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import Job, Level, Lookahead
+from jittensor_kernels.cpu.simd.memory import prefetch
 from jittensor_kernels.move import ITEMSIZES, NUMBERS
 from jittensor_kernels.record import Words
 
@@ -38,12 +38,7 @@ def larger(builder: Builder, first: Value, second: Value) -> Value:
     return builder.select(builder.icmp_signed(">", first, second), first, second)
 
 
-def emit_log2(builder: Builder, count: Value) -> Value:
-    """Return the position of the highest bit of a positive count."""
-    return builder.sub(I64(63), builder.ctlz(count, ir.IntType(1)(0)))
-
-
-log2 = instructions(emit_log2)
+log2 = instructions(emit.log2)
 
 
 def emit_call(builder: Builder, function: Value, *arguments: Value) -> Value:
@@ -131,19 +126,7 @@ def read_index(builder: Builder, address: Value, number: Value, bound: Value) ->
                 (builder.zext if name[0] == "u" else builder.sext)(value, I64), block
             )
             builder.branch(after)
-    return emit_clamped(builder, index, bound)
-
-
-def emit_clamped(builder: Builder, index: Value, bound: Value) -> Value:
-    """Count a negative index from the end, and hold any other below `bound`."""
-    before = builder.block
-    with builder.if_then(builder.icmp_unsigned(">=", index, bound), likely=False):
-        last, outside = builder.sub(bound, I64(1)), builder.block
-        fixed = emit.call(builder, "llvm.umin.i64", I64, builder.add(index, bound), last)
-    position = builder.phi(I64)
-    position.add_incoming(index, before)
-    position.add_incoming(fixed, outside)
-    return position
+    return emit.clamped(builder, index, bound)
 
 
 @helper

@@ -6,12 +6,12 @@ so only `reserve` and `propose` return something that has to be checked.
 
 from llvmlite import ir
 
-from jittensor_kernels.cpu.engine import cpython
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I8, Builder, Value
-from jittensor_kernels.cpu.jit import helper, instructions, subroutine
-from jittensor_kernels.cpu.simd.memory import stack_space
+from jittensor_kernels.cpu.engine import cpython
 from jittensor_kernels.cpu.engine.walk import call_function
+from jittensor_kernels.cpu.jit import helper, instructions, subroutine
+from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.records import (
     FINDER,
     RULES,
@@ -24,7 +24,7 @@ from jittensor_kernels.cpu.records import (
     Traffic,
     Workspace,
 )
-from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
+from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.record import WORD, Words
 
 HEADROOM = 192 << 10

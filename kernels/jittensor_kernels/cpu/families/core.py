@@ -13,6 +13,6 @@ def variants(host: Host) -> dict[int, Kernel]:
         records.PAGE_TOUCHER: Kernel("cpu.families.general.page_faults"),
         records.POOL_CALLER: Kernel("cpu.threads.pool", (True,)),
         records.POOL_WORKER: Kernel("cpu.threads.pool", (False,)),
-        records.GUEST: Kernel("cpu.threads.openmp_worker"),
+        records.OPENMP_WORKER: Kernel("cpu.threads.openmp_worker"),
         records.CHECKER: Kernel("cpu.engine.bounds"),
     }

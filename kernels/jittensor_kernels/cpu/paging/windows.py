@@ -19,10 +19,10 @@ from numpy.typing import NDArray
 
 from jittensor_kernels.address import address_of
 from jittensor_kernels.cpu.paging.boxes import balanced_blocks, grown_blocks, parts, shapes
-from jittensor_kernels.cpu.runtime import state
 from jittensor_kernels.cpu.paging.files import MappedFile, file_behind, has_long_runs
 from jittensor_kernels.cpu.paging.pages import read_pages, written_pages
 from jittensor_kernels.cpu.quota import free_memory
+from jittensor_kernels.cpu.runtime import state
 from jittensor_kernels.move import DESTINATION, Loop, Move
 from jittensor_kernels.simplify import simplify, transposes
 
@@ -48,7 +48,7 @@ MEMORY_RUN_BYTES = 512
 
 def is_huge_transposition(move: Move) -> bool:
     """Whether a move is several boxes large, and reads in another order than it writes."""
-    is_plain = not (move.gather or move.lanes) and move.dst_loops is None
+    is_plain = not (move.gather or move.packed_loop) and move.dst_loops is None
     is_huge = move.size * move.wider_itemsize > state.huge_bytes
     return is_plain and is_huge and transposes(simplify(move))
 

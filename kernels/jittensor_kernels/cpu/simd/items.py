@@ -4,13 +4,12 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
-from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
+from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.jit import instructions
-from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD, emit_ends
-from jittensor_kernels.cpu.engine.walk import emit_clamped, emit_log2
 from jittensor_kernels.cpu.records import PAGE
+from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD, emit_ends
 from jittensor_kernels.record import WORD
 
 LONG_ITEM = 4 * LINE
@@ -55,7 +54,7 @@ def scatter_items(builder: Builder, dst: Value, src: Value, *more: Value) -> Non
     def places(number: Value) -> list[Value]:
         target, source = _stepping(builder, dst, src, dst_step, src_step)(number)
         index = emit.entry(builder, builder.add(indices, builder.mul(number, index_step)), 0)
-        offset = builder.mul(emit_clamped(builder, index, bound), pitch)
+        offset = builder.mul(emit.clamped(builder, index, bound), pitch)
         return [builder.add(target, offset), source]
 
     emit_copies(builder, places, count, item, places)
@@ -124,7 +123,7 @@ def emit_copies(
     """
     # A power of two takes one access, and any other size two of the power below that overlap.
     style = builder.add(
-        *(emit_log2(builder, size) for size in (item, _below_double(builder, item)))
+        *(emit.log2(builder, size) for size in (item, _below_double(builder, item)))
     )
     long, after = builder.append_basic_block(), builder.append_basic_block()
     switch = builder.switch(style, long)

@@ -5,13 +5,19 @@ is whole lines. A leaf that packs, unpacks or has groups takes `LEAST_VALUES` or
 bytes, and a last argument: `2**shift` values share a pair. They are single or whole `LEAST_GROUP`s.
 """
 
-from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
+from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import Blank, Native
 from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD, emit_line
 from jittensor_kernels.cpu.simd.numbers import Converter
-from jittensor_kernels.cpu.simd.steps import LEAST_GROUP, LEAST_ITEMS, LEAST_VALUES, Arithmetic, Step
+from jittensor_kernels.cpu.simd.steps import (
+    LEAST_GROUP,
+    LEAST_ITEMS,
+    LEAST_VALUES,
+    Arithmetic,
+    Step,
+)
 
 _leaf = Blank("leaf")
 

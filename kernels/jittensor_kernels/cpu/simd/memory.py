@@ -5,9 +5,9 @@ from collections.abc import Callable
 from llvmlite import ir
 from numba.core import cgutils
 
-from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I8, I64, Builder, Value
+from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.jit import instructions, subroutine
 
 NEAR_AHEAD = 16 * LINE

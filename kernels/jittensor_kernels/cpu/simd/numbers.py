@@ -9,9 +9,9 @@ from typing import Any
 
 from llvmlite import ir
 
-from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import Builder, Value
+from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.simd.steps import Arithmetic, Step
 from jittensor_kernels.number import MINIFLOATS, Number
 

@@ -18,7 +18,7 @@ LEAST_ITEMS = 32
 """A leaf converts at least this many."""
 
 LEAST_VALUES = 128
-"""A leaf of the grouped family converts at least this many, which pack into a vector or more."""
+"""A leaf of the quantized family converts at least this many, which pack into a vector or more."""
 
 LEAST_GROUP = 16
 """The fewest neighbours that such a leaf can give one pair of coefficients."""

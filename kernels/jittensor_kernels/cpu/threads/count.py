@@ -8,8 +8,7 @@ import threading
 from collections.abc import Iterator
 
 from jittensor_kernels.cpu.quota import cpu_quota
-
-MAX_THREADS = 256
+from jittensor_kernels.cpu.records import MAX_THREADS
 
 _count: int | None = None
 """What `set_num_threads` chose."""

@@ -9,14 +9,14 @@ import functools
 import os
 from collections.abc import Callable
 
+from jittensor_kernels.cpu.records import OpenMP
 from jittensor_kernels.cpu.threads.workers import permanent
-from jittensor_kernels.cpu.records import Team
 
 _SOFT_PAUSE = 1
 
 
-def team_of(library: str, count_threads: Callable[[], int]) -> int:
-    """Return the address of a `Team` for the OpenMP that a loaded library uses, or 0 if none."""
+def openmp_of(library: str, count_threads: Callable[[], int]) -> int:
+    """Return the address of an `OpenMP` record for a loaded library, or 0 if it uses none."""
     try:
         found = ctypes.CDLL(library)
         functions = found.GOMP_parallel, found.omp_get_thread_num
@@ -29,9 +29,9 @@ def team_of(library: str, count_threads: Callable[[], int]) -> int:
         return min(threads, count_threads())
 
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(limit))
-    team = Team(permanent(Team.nbytes))
-    team.parallel, team.thread_number = (
+    openmp = OpenMP(permanent(OpenMP.nbytes))
+    openmp.parallel, openmp.thread_number = (
         ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions
     )
-    team.limit = id(limit)
-    return team.address
+    openmp.limit = id(limit)
+    return openmp.address

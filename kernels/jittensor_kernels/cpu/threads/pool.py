@@ -1,31 +1,31 @@
 """The native side of the thread pool: a caller leads, and workers that arrive in time help.
 
 Each thread has a share of the chunks, and takes from the others' when its own is done. So the
-caller never waits for a worker to wake, and finishes alone if none does. A seat's phase goes
+caller never waits for a worker to wake, and finishes alone if none does. A worker's status goes
 
     ASLEEP or IDLE -> INVITED -> WORKING (-> AWAITED, once the caller sleeps) -> IDLE -> ASLEEP
 
 and the caller withdraws an invitation that nobody took. Both sides spin briefly before they
 sleep, because waking a thread costs as much as copying a megabyte.
 
-The caller writes the stage and every share before it invites, and a worker reads them only once it
-has changed its phase. A worker's last write is its phase too, and the caller leaves only after an
+The caller writes the phase and every share before it invites, and a worker reads them only once it
+has changed its status. A worker's last write is its status too, and the caller leaves only after an
 attempt to change that, or after taking the lock that the worker released. So plain accesses are
 ordered on any processor.
 """
 
 from llvmlite import ir
 
-from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.engine import cpython
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.simd.atomics import change, exchange, glance
-from jittensor_kernels.cpu.engine.chunks import publish_streamed_stores, store_fence
 from jittensor_kernels.cpu.emit import I32, Builder
-from jittensor_kernels.cpu.jit import Blank, Native, helper
-from jittensor_kernels.cpu.threads.shares import drain, seat_of, ticks
+from jittensor_kernels.cpu.engine import cpython
+from jittensor_kernels.cpu.engine.chunks import publish_streamed_stores, store_fence
 from jittensor_kernels.cpu.engine.walk import call_function, divide, larger, smaller
-from jittensor_kernels.cpu.records import Pool, Seat, Stage, Workspace
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.records import Phase, Pool, Worker, Workspace
+from jittensor_kernels.cpu.simd.atomics import change, exchange, glance
+from jittensor_kernels.cpu.threads.shares import drain, ticks, worker_of
 
 IDLE, ASLEEP, INVITED, WORKING, AWAITED = range(5)
 
@@ -33,10 +33,10 @@ SPINS = 2000
 
 WORTH_WAKING_BYTES = 2 << 20
 """Waking a worker costs the caller a system call, and the worker starts later still. A shorter
-stage wakes none, unless several have come so closely that a worker would have stayed awake."""
+phase wakes none, unless several have come so closely that a worker would have stayed awake."""
 
-LEAST_WARINESS, MOST_WARINESS = 8, 128
-"""After a worker has kept the caller waiting, short stages run alone for this many such waits."""
+LEAST_BACKOFF_WAITS, MOST_BACKOFF_WAITS = 8, 128
+"""After a worker has kept the caller waiting, short phases run alone for this many such waits."""
 
 _relax = Blank("relax")
 _acquire = cpython.c_function("PyThread_acquire_lock", I32)
@@ -44,21 +44,21 @@ _release = cpython.c_function("PyThread_release_lock", cpython.VOID)
 
 
 @helper
-def _serve(seat: Seat) -> None:
+def _serve(worker: Worker) -> None:
     """Be a worker, for good."""
-    while seat.number:
+    while worker.number:
         spins, start = 0, ticks()
-        while spins < SPINS and glance(seat) != INVITED:
+        while spins < SPINS and glance(worker) != INVITED:
             spins += 1 + _relax()
-        if change(seat, INVITED, WORKING):
-            drain(seat.pool, seat.number, seat.scratch)
-            if exchange(seat, IDLE) == AWAITED:
-                _release(seat_of(seat.pool, 0).lock)
-        elif spins == SPINS and change(seat, IDLE, ASLEEP):
+        if change(worker, INVITED, WORKING):
+            drain(worker.pool, worker.number, worker.scratch)
+            if exchange(worker, IDLE) == AWAITED:
+                _release(worker_of(worker.pool, 0).lock)
+        elif spins == SPINS and change(worker, IDLE, ASLEEP):
             # The least is kept, since a longer spin lost its core on the way.
             spun = ticks() - start
-            seat.pool.spin_ticks = smaller(spun, seat.pool.spin_ticks or spun)
-            _acquire(seat.lock, 1)
+            worker.pool.spin_ticks = smaller(spun, worker.pool.spin_ticks or spun)
+            _acquire(worker.lock, 1)
 
 
 @helper
@@ -71,11 +71,11 @@ def _is_worth_waking(pool: Pool, cost: int, now: int) -> bool:
 @helper
 def _invite(pool: Pool, wakes: bool) -> None:
     for number in range(1, pool.threads):
-        seat = seat_of(pool, number)
+        worker = worker_of(pool, number)
         if not wakes:
-            change(seat, IDLE, INVITED)
-        elif exchange(seat, INVITED) == ASLEEP:
-            _release(seat.lock)
+            change(worker, IDLE, INVITED)
+        elif exchange(worker, INVITED) == ASLEEP:
+            _release(worker.lock)
 
 
 @helper
@@ -83,47 +83,47 @@ def _await_workers(pool: Pool) -> bool:
     """Return once every worker has left the buffers, and say whether that took a sleep."""
     slept = False
     for number in range(1, pool.threads):
-        seat = seat_of(pool, number)
-        if not change(seat, INVITED, IDLE):
+        worker = worker_of(pool, number)
+        if not change(worker, INVITED, IDLE):
             spins = 0
-            while spins < SPINS and glance(seat) == WORKING:
+            while spins < SPINS and glance(worker) == WORKING:
                 spins += 1 + _relax()
-            if change(seat, WORKING, AWAITED):
-                _acquire(seat_of(pool, 0).lock, 1)
+            if change(worker, WORKING, AWAITED):
+                _acquire(worker_of(pool, 0).lock, 1)
                 slept = True
     return slept
 
 
 @helper
-def _grow_wary(pool: Pool, cost: int, worked: int, waited: int) -> None:
+def _back_off(pool: Pool, cost: int, worked: int, waited: int) -> None:
     """A worker lost its core while it held a chunk. On a busy host that will soon happen again."""
     now = ticks()
-    is_again = now - pool.wary_until < MOST_WARINESS * waited
-    pool.wariness = smaller(2 * pool.wariness, MOST_WARINESS) if is_again else 0
-    pool.wariness = larger(pool.wariness, LEAST_WARINESS)
-    pool.wary_until = now + pool.wariness * waited
-    # A stage that takes several such waits still gains.
-    pool.wary_cost = 4 * cost * smaller(divide(waited, worked + 1), 1 << 16)
+    is_again = now - pool.backoff_until < MOST_BACKOFF_WAITS * waited
+    pool.backoff_waits = smaller(2 * pool.backoff_waits, MOST_BACKOFF_WAITS) if is_again else 0
+    pool.backoff_waits = larger(pool.backoff_waits, LEAST_BACKOFF_WAITS)
+    pool.backoff_until = now + pool.backoff_waits * waited
+    # A phase that takes several such waits still gains.
+    pool.backoff_cost = 4 * cost * smaller(divide(waited, worked + 1), 1 << 16)
 
 
 @helper
-def _lead(work: Workspace, stage: Stage, first: int, stop: int) -> int:
+def _lead(work: Workspace, phase: Phase, first: int, stop: int) -> int:
     """Run a range of chunks with the workers. Return 0, having run none, if that is unwise."""
-    pool, cost, start = work.state.pool, stage.cost, ticks()
+    pool, cost, start = work.state.pool, phase.cost, ticks()
     is_forced = work.state.forced_threads != 0
     # If another Python thread has the pool, the cores are busy anyway.
     if not change(pool, 0, 1):
         return 0
-    if start < pool.wary_until and cost < pool.wary_cost and not is_forced:
+    if start < pool.backoff_until and cost < pool.backoff_cost and not is_forced:
         return exchange(pool, 0) - 1
-    pool.stage, pool.threads = stage, stage.threads
-    for number in range(stage.threads):
-        seat = seat_of(pool, number)
-        seat.next_chunk = first + divide((stop - first) * number, stage.threads)
-        seat.stop_chunk = first + divide((stop - first) * (number + 1), stage.threads)
-    if work.guest:
+    pool.phase, pool.threads = phase, phase.threads
+    for number in range(phase.threads):
+        worker = worker_of(pool, number)
+        worker.next_chunk = first + divide((stop - first) * number, phase.threads)
+        worker.stop_chunk = first + divide((stop - first) * (number + 1), phase.threads)
+    if work.openmp_worker:
         # Asked for fewer than all of its threads, GNU's OpenMP would end the others.
-        call_function(work.team.parallel, work.guest, work, 0, 0)
+        call_function(work.openmp.parallel, work.openmp_worker, work, 0, 0)
         may_be_late = True
     else:
         _invite(pool, _is_worth_waking(pool, cost, start) or is_forced)
@@ -133,7 +133,7 @@ def _lead(work: Workspace, stage: Stage, first: int, stop: int) -> int:
     pool.last_end = ticks()
     worked, waited = pool.drained - start, pool.last_end - pool.drained
     if may_be_late and waited > worked:
-        _grow_wary(pool, cost, worked, waited)
+        _back_off(pool, cost, worked, waited)
     return exchange(pool, 0)
 
 

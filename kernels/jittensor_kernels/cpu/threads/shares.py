@@ -1,14 +1,14 @@
-"""How threads divide a stage: each has a share of the chunks, and then takes from the others'."""
+"""How threads divide a phase: each has a share of the chunks, and then takes from the others'."""
 
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.simd.atomics import take_next
-from jittensor_kernels.cpu.engine.chunks import publish_streamed_stores, run_chunk
 from jittensor_kernels.cpu.emit import I64, Builder, Value
+from jittensor_kernels.cpu.engine.chunks import publish_streamed_stores, run_chunk
 from jittensor_kernels.cpu.jit import helper, instructions
-from jittensor_kernels.cpu.records import SEAT_BYTES, Pool, Seat
+from jittensor_kernels.cpu.records import WORKER_BYTES, Pool, Worker
+from jittensor_kernels.cpu.simd.atomics import take_next
 from jittensor_kernels.record import fields
 
-_NEXT_CHUNK = fields(Seat)["next_chunk"][0]
+_NEXT_CHUNK = fields(Worker)["next_chunk"][0]
 
 
 @instructions
@@ -18,17 +18,17 @@ def ticks(builder: Builder) -> Value:
 
 
 @helper
-def seat_of(pool: Pool, number: int) -> Seat:
-    return Seat(pool.address + (number + 1) * SEAT_BYTES)
+def worker_of(pool: Pool, number: int) -> Worker:
+    return Worker(pool.address + (number + 1) * WORKER_BYTES)
 
 
 @helper
 def drain(pool: Pool, own: int, scratch: int) -> None:
     for turn in range(own, own + pool.threads):
-        seat = seat_of(pool, turn if turn < pool.threads else turn - pool.threads)
+        worker = worker_of(pool, turn if turn < pool.threads else turn - pool.threads)
         while True:
-            chunk = take_next(seat.address + _NEXT_CHUNK)
-            if chunk >= seat.stop_chunk:
+            chunk = take_next(worker.address + _NEXT_CHUNK)
+            if chunk >= worker.stop_chunk:
                 break
-            run_chunk(pool.stage, chunk, scratch)
+            run_chunk(pool.phase, chunk, scratch)
     publish_streamed_stores()

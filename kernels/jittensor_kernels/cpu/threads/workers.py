@@ -9,10 +9,16 @@ import ctypes
 import os
 import threading
 
-from jittensor_kernels.cpu.records import PAGE, SCRATCH_BYTES, SEAT_BYTES, Pool, Seat
-from jittensor_kernels.cpu.threads.count import MAX_THREADS
+from jittensor_kernels.cpu.records import (
+    MAX_THREADS,
+    PAGE,
+    SCRATCH_BYTES,
+    WORKER_BYTES,
+    Pool,
+    Worker,
+)
 
-_POOL_BYTES = (MAX_THREADS + 1) * SEAT_BYTES
+_POOL_BYTES = (MAX_THREADS + 1) * WORKER_BYTES
 
 # CPython's own locks are the one portable way for native code to sleep and be woken.
 _python = ctypes.pythonapi
@@ -48,22 +54,22 @@ class Workers:
         """Start again with no workers, which is how a forked child finds itself."""
         ctypes.memset(self.pool.address, 0, _POOL_BYTES)
         self._growing = threading.Lock()
-        self.seats = 0
+        self.count = 0
 
-    def grow(self, seats: int, serve: int) -> None:
-        """Put a worker that runs the code at `serve` behind each seat but the first."""
+    def grow(self, count: int, serve: int) -> None:
+        """Start threads that run the code at `serve`, until there are `count` with the caller."""
         with self._growing:
-            while self.seats < seats:
-                seat = Seat(self.pool.address + (self.seats + 1) * SEAT_BYTES)
-                seat.number, seat.pool, seat.lock = self.seats, self.pool, _new_lock() or 0
-                if not seat.lock:
+            while self.count < count:
+                worker = Worker(self.pool.address + (self.count + 1) * WORKER_BYTES)
+                worker.number, worker.pool, worker.lock = self.count, self.pool, _new_lock() or 0
+                if not worker.lock:
                     raise MemoryError("no memory for a worker's lock")
-                _acquire(seat.lock, 1)
-                seat.scratch = permanent(SCRATCH_BYTES) if seat.number else 0
-                self.seats += 1
-                if seat.number:
-                    # This fails at the thread limit. The caller then does the empty seat's share.
-                    _start_thread(serve, seat.address)
+                _acquire(worker.lock, 1)
+                worker.scratch = permanent(SCRATCH_BYTES) if worker.number else 0
+                self.count += 1
+                if worker.number:
+                    # This fails at the thread limit. The caller then does this worker's share.
+                    _start_thread(serve, worker.address)
 
 
 workers = Workers()

@@ -3,6 +3,7 @@
 from llvmlite import ir
 
 from jittensor_kernels.cpu import emit
+from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.engine.cpython import (
     c_function,
     decref,
@@ -11,6 +12,12 @@ from jittensor_kernels.cpu.engine.cpython import (
     raise_no_memory,
     vectorcall,
 )
+from jittensor_kernels.cpu.engine.nests import dst_itemsize, merge
+from jittensor_kernels.cpu.engine.walk import divide, smaller
+from jittensor_kernels.cpu.engine.workspace import clear
+from jittensor_kernels.cpu.jit import helper, instructions, subroutine
+from jittensor_kernels.cpu.moves import BoundMove, NativeLoop, NativeMove
+from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.objects import (
     array,
     count_of,
@@ -19,13 +26,6 @@ from jittensor_kernels.entry.native.objects import (
     rank_of,
     span,
 )
-from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.jit import helper, instructions, subroutine
-from jittensor_kernels.cpu.simd.memory import stack_space
-from jittensor_kernels.cpu.engine.nests import dst_itemsize, merge
-from jittensor_kernels.cpu.engine.walk import divide, smaller
-from jittensor_kernels.cpu.engine.workspace import clear
-from jittensor_kernels.cpu.moves import BoundMove, NativeLoop, NativeMove
 from jittensor_kernels.record import WORD, Record, Words
 from jittensor_kernels.structs import MAX_RANK, ArrayStruct, Known, Reason
 
@@ -72,7 +72,7 @@ class Binding(Record):
     """The same as float32, once they are needed."""
     numbers: int
     """The address that stands for the first pair in a numbering."""
-    team: int
+    openmp: int
     """That of the library whose arrays these are, or 0."""
     passed_dtype: int
     """The source dtype that the next two fields are for."""
@@ -107,14 +107,14 @@ def pass_from(binding: Binding, dtype: int) -> bool:
     arguments = Words(argument_space())
     arguments[0], arguments[1] = dtype, binding.dtype
     arguments[2] = new_bool(binding.pairs.address != 0)
-    passage = vectorcall(binding.known.passage, arguments, 3, 0)
+    found = vectorcall(binding.known.conversion_for, arguments, 3, 0)
     decref(arguments[2])
-    if not passage:
+    if not found:
         return False
     binding.passed_dtype = dtype
-    binding.conversion = integer_value(entries(passage)[0])
-    binding.parts = integer_value(entries(passage)[1])
-    decref(passage)
+    binding.conversion = integer_value(entries(found)[0])
+    binding.parts = integer_value(entries(found)[1])
+    decref(found)
     if binding.conversion >> PAIR_SHIFT & 0xFF == WORD and not binding.narrow_pairs:
         count = _pair_count(binding)
         binding.narrow_pairs = _reserve(binding, count * WORD)

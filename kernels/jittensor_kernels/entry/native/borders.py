@@ -1,6 +1,9 @@
 """The forms of source that have a border: one padded array, and a ragged stack."""
 
 from jittensor_kernels.cpu.engine.cpython import integer_value
+from jittensor_kernels.cpu.engine.walk import divide, smaller
+from jittensor_kernels.cpu.jit import helper, subroutine
+from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.binding import (
     Binding,
     Part,
@@ -17,9 +20,6 @@ from jittensor_kernels.entry.native.objects import (
     length,
     rank_of,
 )
-from jittensor_kernels.cpu.jit import helper, subroutine
-from jittensor_kernels.cpu.simd.memory import stack_space
-from jittensor_kernels.cpu.engine.walk import divide, smaller
 from jittensor_kernels.record import WORD, Words
 from jittensor_kernels.structs import MAX_RANK, ArrayStruct, PadMode, Reason
 
@@ -133,7 +133,7 @@ def _continue_axis(
 ) -> bool:
     """Fill both ends of an axis from the part between them, which then covers the whole axis.
 
-    A wide border doubles at each stage. False means that an exception is set.
+    A wide border doubles at each phase. False means that an exception is set.
     """
     stride, end, stop = part.strides[axis], result.shape[axis], start + part.shape[axis]
     origin, steps = part.data - start * stride, Words(axis_space())
@@ -159,7 +159,7 @@ def _continue_axis(
             if width:
                 if not _bind_slab(binding, result, origin + read * stride, steps, part):
                     return False
-                binding.last.rereads, binding.last.starts_stage, waits = True, waits, False
+                binding.last.rereads, binding.last.starts_phase, waits = True, waits, False
     part.data, part.shape[axis] = origin, end
     return True
 

@@ -6,6 +6,7 @@ from typing import Any
 from llvmlite import ir
 
 from jittensor_kernels.cpu import emit
+from jittensor_kernels.cpu.emit import I32, I64, Builder, Value
 from jittensor_kernels.cpu.engine.cpython import (
     VOID,
     c_function,
@@ -14,7 +15,6 @@ from jittensor_kernels.cpu.engine.cpython import (
     integer_value,
     new_integer,
 )
-from jittensor_kernels.cpu.emit import I32, I64, Builder, Value
 from jittensor_kernels.cpu.jit import Blank, Native, helper, instructions, subroutine
 from jittensor_kernels.record import WORD, Words
 from jittensor_kernels.structs import ArrayStruct, DtypeStruct, Known

@@ -9,9 +9,12 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
-from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu import emit
+from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.engine.cpython import c_function, decref
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
+from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.objects import (
     array,
     as_tuple,
@@ -26,9 +29,6 @@ from jittensor_kernels.entry.native.objects import (
     rank_of,
     type_of,
 )
-from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
-from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.record import WORD, Words
 from jittensor_kernels.structs import Known
 

@@ -1,6 +1,10 @@
 """For the forms of source that have indices: the shape of the result, and then its move."""
 
 from jittensor_kernels.cpu.engine.bounds import are_within, type_is_within
+from jittensor_kernels.cpu.engine.workspace import clear
+from jittensor_kernels.cpu.jit import helper
+from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
+from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.binding import (
     Binding,
     Part,
@@ -17,10 +21,6 @@ from jittensor_kernels.entry.native.objects import (
     dtype_struct,
     rank_of,
 )
-from jittensor_kernels.cpu.jit import helper
-from jittensor_kernels.cpu.simd.memory import stack_space
-from jittensor_kernels.cpu.engine.workspace import clear
-from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.move import NUMBERS
 from jittensor_kernels.record import WORD, Words
 from jittensor_kernels.structs import MAX_RANK, ArrayStruct, Reason, SourceForm
@@ -62,7 +62,7 @@ def _check_in_engine(
     move.itemsize = dtype_struct(indices.dtype).itemsize
     move.index_number, move.bound = _index_number(indices), bound
     add_loop(move, count, step, 0, 0, 0)
-    if call_for_word(binding.known.execute, binding.known.engine, move, binding.team) < 0:
+    if call_for_word(binding.known.execute, binding.known.engine, move, binding.openmp) < 0:
         return Reason.RAISED
     return Reason.INDEX if verdict[0] else Reason.NONE
 
@@ -164,7 +164,7 @@ def _bind_move(
     if puts:
         # An axis of one item may have any stride, and only a scatter writes it in order.
         move.pick_dst = result.strides[picked] if move.bound > 1 else 1
-        move.starts_stage = binding.first.address != move.address
+        move.starts_phase = binding.first.address != move.address
     else:
         move.pick_src, move.pick_coef = x.strides[picked], coef_step(move, numbering, picked)
     for axis in range(rank):

@@ -14,7 +14,7 @@ returns the result. Or it raises `Refusal`, and nothing is written. All but `sou
     is_apart   the caller has made sure that `out` overlaps neither itself nor an input
 """
 
-from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.engine.cpython import (
     VOID,
     c_function,
@@ -24,6 +24,11 @@ from jittensor_kernels.cpu.engine.cpython import (
     new_integer,
     vectorcall,
 )
+from jittensor_kernels.cpu.engine.workspace import clear
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
+from jittensor_kernels.cpu.moves import BoundMove
+from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.binding import (
     Binding,
     Part,
@@ -60,11 +65,6 @@ from jittensor_kernels.entry.native.sources import (
     measure_join,
     pieces_of,
 )
-from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
-from jittensor_kernels.cpu.simd.memory import stack_space
-from jittensor_kernels.cpu.engine.workspace import clear
-from jittensor_kernels.cpu.moves import BoundMove
 from jittensor_kernels.record import WORD, Record, Words, fields
 from jittensor_kernels.structs import (
     ALIGNMENT,
@@ -368,7 +368,7 @@ def _bind(attempt: Attempt, given: Arguments, numbering: int) -> Reason:
 def _start(attempt: Attempt, queue: int) -> Reason:
     known = attempt.known
     if queue == known.none:
-        outcome = call_for_word(known.execute, known.engine, attempt.first, attempt.team)
+        outcome = call_for_word(known.execute, known.engine, attempt.first, attempt.openmp)
         return Reason.RAISED if outcome < 0 else Reason.NEEDS_PAGING if outcome else Reason.NONE
     words = Words(argument_space())
     words[0], words[1] = new_integer(attempt.first.address), attempt.result
@@ -382,7 +382,7 @@ def _start(attempt: Attempt, queue: int) -> Reason:
 def _attempt(attempt: Attempt, given: Arguments) -> Reason:
     numbering = 0
     if type_of(given.allocate) == attempt.known.tuple_type:
-        attempt.team = Exchange(integer_value(entries(given.allocate)[0])).team
+        attempt.openmp = Exchange(integer_value(entries(given.allocate)[0])).openmp
     if given.scaling != attempt.known.none:
         scaling = entries(given.scaling)
         attempt.pairs, attempt.numbers = array(scaling[0]), integer_value(scaling[2])

@@ -1,6 +1,8 @@
 """For a bare array, a join and a cut: the shape of the result, and then the moves."""
 
 from jittensor_kernels.cpu.engine.cpython import decref, integer_value, vectorcall
+from jittensor_kernels.cpu.jit import helper, subroutine
+from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.binding import (
     Binding,
     Part,
@@ -21,8 +23,6 @@ from jittensor_kernels.entry.native.objects import (
     rank_of,
     type_of,
 )
-from jittensor_kernels.cpu.jit import helper, subroutine
-from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.record import WORD, Words
 from jittensor_kernels.structs import MAX_RANK, ArrayStruct, Reason, Role
 
@@ -125,7 +125,7 @@ def _bind_lanes(binding: Binding, piece: Words) -> Reason:
     move.coefs_on_device = type_of(piece[3]) != binding.known.ndarray_type
     for n in range(rank_of(x)):
         set_loop(move.loops[n], x.shape[n], x.strides[n], part.strides[n], pairs.strides[n], 0)
-    move.lanes, move.loops, move.depth = move.loops, move.loops[1], rank_of(x) - 1
+    move.packed_loop, move.loops, move.depth = move.loops, move.loops[1], rank_of(x) - 1
     return Reason.NONE
 
 

@@ -1,7 +1,9 @@
 """`strided(x, offset, shape, strides)`: a view of `x`'s memory. Nothing is checked."""
 
-from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.engine.cpython import integer_value
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.objects import (
     array,
     builtin,
@@ -11,8 +13,6 @@ from jittensor_kernels.entry.native.objects import (
     new_view,
     type_of,
 )
-from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.record import WORD, Words
 from jittensor_kernels.structs import MAX_RANK, WRITEABLE
 

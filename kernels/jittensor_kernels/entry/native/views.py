@@ -3,8 +3,10 @@
 `exchange` is the address of an `Exchange`, or 0 to take only a tuple of NumPy's own.
 """
 
-from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.engine.cpython import c_function, decref, integer_value, vectorcall
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Native, helper, subroutine
+from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.objects import (
     builtin,
     call_for_int,
@@ -20,8 +22,6 @@ from jittensor_kernels.entry.native.objects import (
     span,
     type_of,
 )
-from jittensor_kernels.cpu.jit import Native, helper, subroutine
-from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.record import WORD, Words
 from jittensor_kernels.structs import MAX_RANK, WRITEABLE, DLTensorStruct, Exchange, Known
 

@@ -1,4 +1,4 @@
-"""Buffered: a streamed transposition whose tiles pass through scratch."""
+"""The buffered family's job, its kernels' variants, and its words for `explain`."""
 
 from jittensor_kernels.cpu.families.tiles.job import StripsJob, largest_tiles
 from jittensor_kernels.cpu.host import Host
@@ -18,7 +18,10 @@ class BufferedJob(StripsJob):
 
 def variants(host: Host) -> dict[int, Kernel]:
     """The variant of an item's size has its usual tile in line, and 0 calls any tile."""
-    kernels = {0: Kernel("cpu.families.buffered.kernel", (None,)), SCHEDULER: Kernel("cpu.families.buffered.schedule")}
+    kernels = {
+        0: Kernel("cpu.families.buffered.kernel", (None,)),
+        SCHEDULER: Kernel("cpu.families.buffered.schedule"),
+    }
     for tile in largest_tiles(host):
         rows = min(tile.rows, max(CACHE_WAYS, tile.columns))
         kernels[tile.item] = Kernel("cpu.families.buffered.kernel", (tile._replace(rows=rows),))

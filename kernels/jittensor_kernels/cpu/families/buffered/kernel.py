@@ -1,17 +1,18 @@
-"""Buffered: tiles fill one half of scratch, while the unit before leaves the other in long runs.
+"""The buffered family's kernel."""
 
-Rows that are a multiple of a page apart evict each other from the cache, and columns that far apart
-stall the streaming stores. So this family reads only a few rows at a time, and writes one column.
-
-A unit is a strip of rows across a band of columns. Strips meet where a cache line starts, so a unit
-also transposes the rows before its own that share their first line.
-"""
-
+from jittensor_kernels.cpu.engine.walk import (
+    divide,
+    divide_up,
+    list_offsets,
+    smaller,
+)
 from jittensor_kernels.cpu.families.buffered.job import BufferedJob
 from jittensor_kernels.cpu.families.tiles.job import MAX_ROWS, Stores, Tile
-from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.families.tiles.ladder import tile_call
+from jittensor_kernels.cpu.families.tiles.strips import locate_strip
+from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.records import TABLE_BYTES
 from jittensor_kernels.cpu.simd.memory import (
     copy_line,
     copy_short,
@@ -19,14 +20,6 @@ from jittensor_kernels.cpu.simd.memory import (
     prefetch_for_write,
     stack_space,
 )
-from jittensor_kernels.cpu.families.tiles.strips import locate_strip
-from jittensor_kernels.cpu.engine.walk import (
-    divide,
-    divide_up,
-    list_offsets,
-    smaller,
-)
-from jittensor_kernels.cpu.records import TABLE_BYTES
 from jittensor_kernels.record import WORD, Words
 
 _transpose = Blank("transpose")

@@ -1,15 +1,15 @@
 """Blocking for a streamed transposition that passes through scratch."""
 
+from jittensor_kernels.cpu.engine.boxes import even_block
+from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
+from jittensor_kernels.cpu.engine.workspace import new_job
 from jittensor_kernels.cpu.families.buffered.job import CACHE_WAYS, BufferedJob
+from jittensor_kernels.cpu.families.tiles.blocking import set_strips, walker
 from jittensor_kernels.cpu.families.tiles.job import MAX_COLUMNS, MAX_ROWS, Transposition
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.engine.boxes import even_block
-from jittensor_kernels.cpu.families.tiles.blocking import set_strips, walker
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
-from jittensor_kernels.cpu.engine.workspace import new_job
-from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 
 RUN_BYTES = 512
 """Of a column in a strip, and of a row in a band."""

@@ -1,4 +1,4 @@
-"""Direct: a move so small that blocking it would take longer than walking its loops as they are."""
+"""The direct family's job, its kernels' variants, and its words for `explain`."""
 
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel

@@ -1,11 +1,11 @@
-"""Direct: walks the loops of its job's move. It needs no table, and the move is its one unit."""
+"""The direct family's kernel."""
 
-from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.simd.items import copy_items, fill_items
-from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.cpu.engine.nests import is_fill, run_loop
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Native, helper
 from jittensor_kernels.cpu.records import MAX_DEPTH, Job
+from jittensor_kernels.cpu.simd.items import copy_items, fill_items
+from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.record import WORD, Words
 
 _counter_space = stack_space(MAX_DEPTH * WORD)

@@ -1,12 +1,12 @@
-"""General: a blocked scalar nest, for short items at any strides."""
+"""The general family's job, its kernels' variants, and its words for `explain`."""
 
 import enum
 import itertools
 
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
-from jittensor_kernels.cpu.records import SCHEDULER, Job, Offsets
 from jittensor_kernels.cpu.moves import NativeLoop
+from jittensor_kernels.cpu.records import SCHEDULER, Job, Offsets
 from jittensor_kernels.move import NUMBERS
 
 LOOKUPS = 16
@@ -41,7 +41,9 @@ class GeneralJob(Job):
 
 
 def variants(host: Host) -> dict[int, Kernel]:
-    kernels = {kind.value: Kernel("cpu.families.general.kernel", (kind.value,)) for kind in InnerLoop}
+    kernels = {
+        kind.value: Kernel("cpu.families.general.kernel", (kind.value,)) for kind in InnerLoop
+    }
     for name, is_dense in itertools.product(INDEX_TYPES, (False, True)):
         # An index that is in bounds is the same in both types of 64 bits.
         lookup = Kernel("cpu.families.general.lookup", (name.replace("uint64", "int64"), is_dense))

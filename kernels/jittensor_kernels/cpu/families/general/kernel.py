@@ -1,11 +1,11 @@
-"""General: a blocked scalar nest, for short items at any strides."""
+"""The general family's kernel."""
 
+from jittensor_kernels.cpu.engine.walk import call_function, locate, picked, smaller
 from jittensor_kernels.cpu.families.general.job import GeneralJob, InnerLoop
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.simd.items import copy_items, fetch_items, fill_items
 from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.simd.items import copy_items, fetch_items, fill_items
 from jittensor_kernels.cpu.simd.memory import prefetch
-from jittensor_kernels.cpu.engine.walk import call_function, locate, picked, smaller
 
 _kind = Blank("kind")
 

@@ -8,15 +8,14 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
-from jittensor_kernels.cpu.families.narrow.job import follows_masks
-from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I8, I64, Builder, Value
-from jittensor_kernels.cpu.simd.items import emit_copies, items_ahead
+from jittensor_kernels.cpu.families.narrow.job import follows_masks
+from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu.jit import Blank, Native
-from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD
-from jittensor_kernels.cpu.engine.walk import emit_clamped
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
+from jittensor_kernels.cpu.simd.items import emit_copies, items_ahead
+from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD
 from jittensor_kernels.move import ITEMSIZES
 from jittensor_kernels.record import RecordClass, fields
 
@@ -49,7 +48,7 @@ def build(host: Host, index_type: str, is_dense: bool) -> Native:
                     builder.branch(done)
             with emit.counted_loop(builder, count, UNROLL) as number:
                 index = index_at(builder, _at(builder, indices, number, I64(size)))
-                source = _at(builder, src, emit_clamped(builder, index, bound), I64(width))
+                source = _at(builder, src, emit.clamped(builder, index, bound), I64(width))
                 value = emit.load(builder, source, emit.word(width))
                 emit.store(builder, value, _at(builder, dst, number, I64(width)))
             builder.branch(done)
@@ -64,7 +63,7 @@ def build(host: Host, index_type: str, is_dense: bool) -> Native:
         def places(number: Value, is_read: bool = True) -> list[Value]:
             index = index_at(builder, _at(builder, indices, number, index_step))
             # A prefetch never faults, so its index needs no care.
-            index = emit_clamped(builder, index, bound) if is_read else index
+            index = emit.clamped(builder, index, bound) if is_read else index
             source = _at(builder, _at(builder, src, number, src_step), index, pitch)
             return [_at(builder, dst, number, dst_step), source]
 

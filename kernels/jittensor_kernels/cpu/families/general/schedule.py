@@ -1,10 +1,5 @@
 """Blocking for the scalar nest."""
 
-from jittensor_kernels.cpu.families.general.job import LOOKUPS, GeneralJob, InnerLoop
-from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.simd.items import ITEMS_AHEAD
-from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.engine.nests import add_loop, positions, run_loop
 from jittensor_kernels.cpu.engine.boxes import (
     Boxes,
     cover_destination,
@@ -14,11 +9,16 @@ from jittensor_kernels.cpu.engine.boxes import (
     offset_table,
     set_levels,
 )
+from jittensor_kernels.cpu.engine.nests import add_loop, positions, run_loop
 from jittensor_kernels.cpu.engine.sizes import is_short_fill
 from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
 from jittensor_kernels.cpu.engine.workspace import copy_move, copy_record, kernel_of, new_job, take
-from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
+from jittensor_kernels.cpu.families.general.job import LOOKUPS, GeneralJob, InnerLoop
+from jittensor_kernels.cpu.host import LINE, Host
+from jittensor_kernels.cpu.jit import Native, helper
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
+from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
+from jittensor_kernels.cpu.simd.items import ITEMS_AHEAD
 from jittensor_kernels.move import ITEMSIZES, NUMBERS
 from jittensor_kernels.record import WORD
 

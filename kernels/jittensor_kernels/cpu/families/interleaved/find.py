@@ -3,9 +3,6 @@
 Run one after another, each would pass over the whole destination and fill a part of every line.
 """
 
-from jittensor_kernels.cpu.families.narrow.job import NarrowProposal
-from jittensor_kernels.cpu.host import LANE, LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
 from jittensor_kernels.cpu.engine.nests import (
     add_loop,
     are_alike,
@@ -13,7 +10,7 @@ from jittensor_kernels.cpu.engine.nests import (
     pair_bytes,
     positions,
 )
-from jittensor_kernels.cpu.engine.phases import add_task, chunk_cost_for, new_stage
+from jittensor_kernels.cpu.engine.phases import add_task, chunk_cost_for, new_phase
 from jittensor_kernels.cpu.engine.walk import INT64, larger, smaller
 from jittensor_kernels.cpu.engine.workspace import (
     copy_move,
@@ -22,8 +19,11 @@ from jittensor_kernels.cpu.engine.workspace import (
     schedule,
     schedule_as,
 )
-from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
+from jittensor_kernels.cpu.families.narrow.job import NarrowProposal
+from jittensor_kernels.cpu.host import LANE, LINE, Host
+from jittensor_kernels.cpu.jit import Native, helper
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 from jittensor_kernels.record import WORD, Words
 
 MANY_MOVES = 4
@@ -36,7 +36,7 @@ CONTESTED_BYTES = 256 << 10
 """A call that touches less runs on one thread."""
 
 MAX_STRANDS = 512
-"""More moves would each have less of a woven box than it takes to start on them."""
+"""More moves would each have less of a interleaved box than it takes to start on them."""
 
 STACKED_ITEMS = 16
 """Smaller moves write so few lines that those stay in the nearest cache for the next."""
@@ -50,7 +50,7 @@ def _are_stacked(first: NativeMove) -> bool:
     move, step = first, first.following.dst - first.dst
     while move.following.address:
         later = move.following
-        if later.starts_stage or later.dst - move.dst != step or not are_alike(first, later):
+        if later.starts_phase or later.dst - move.dst != step or not are_alike(first, later):
             return False
         if pair_bytes(first) and later.coefs != first.coefs:
             return False
@@ -100,8 +100,8 @@ def _merging(work: Workspace, whole: NativeMove, traffic: Traffic) -> Job:
 def _interleave(
     work: Workspace, first: NativeMove, count: int, traffic: Traffic, touched: int
 ) -> int:
-    """Return a stage that does all the moves, or 0 if they are to run one by one."""
-    stage, job = new_stage(work, 1), Job(0)
+    """Return a phase that does all the moves, or 0 if they are to run one by one."""
+    phase, job = new_phase(work, 1), Job(0)
     items = positions(first.loops, first.depth)
     if items >= STACKED_ITEMS and _are_stacked(first):
         whole = _gathering(work, first, count)
@@ -112,11 +112,11 @@ def _interleave(
     # In cache, weaving pays only where threads would take lines from each other.
     is_contested = touched >= CONTESTED_BYTES and dense_bytes(first) < 2 * LINE
     if not job.address and (traffic != Traffic.NEAR or is_contested) and count <= MAX_STRANDS:
-        job = schedule_as(work, Family.WOVEN, first, traffic, count)
+        job = schedule_as(work, Family.INTERLEAVED, first, traffic, count)
     if work.failed or not job.address:
         return 0
-    add_task(stage, job, job.move, touched, chunk_cost_for(work, touched))
-    return stage.address
+    add_task(phase, job, job.move, touched, chunk_cost_for(work, touched))
+    return phase.address
 
 
 def build(host: Host) -> Native:

@@ -1,9 +1,9 @@
-"""Woven: several moves whose bytes interleave fill a box of scratch, which is then written once."""
+"""The interleaved family's job, its kernels' variants, and its words for `explain`."""
 
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
-from jittensor_kernels.cpu.records import SCHEDULER, Job, Level, Lookahead
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import SCHEDULER, Job, Level, Lookahead
 from jittensor_kernels.record import Record
 
 MAX_LOOKAHEADS = 4
@@ -22,7 +22,7 @@ class Strand(Record):
     lookahead: Lookahead
 
 
-class WovenJob(Job):
+class InterleavedJob(Job):
     strands: Strand
     strand_count: int
     box_bytes: int
@@ -30,10 +30,13 @@ class WovenJob(Job):
 
 
 def variants(host: Host) -> dict[int, Kernel]:
-    return {0: Kernel("cpu.families.interleaved.kernel"), SCHEDULER: Kernel("cpu.families.interleaved.schedule")}
+    return {
+        0: Kernel("cpu.families.interleaved.kernel"),
+        SCHEDULER: Kernel("cpu.families.interleaved.schedule"),
+    }
 
 
 def explain(address: int) -> tuple[str, dict[str, Job]]:
-    job = WovenJob(address)
+    job = InterleavedJob(address)
     parts = {f"part {n + 1}": job.strands[n].job for n in range(job.strand_count)}
     return f"{job.strand_count} moves fill boxes of {job.box_bytes} bytes", parts

@@ -1,14 +1,11 @@
-"""Woven: several moves whose bytes interleave fill a box of scratch, which is then written once.
+"""The interleaved family's kernel."""
 
-Each strand holds the addresses that it reads.
-"""
-
-from jittensor_kernels.cpu.families.interleaved.job import MAX_LOOKAHEADS, WovenJob
+from jittensor_kernels.cpu.engine.walk import locate, look_ahead, run_job, smaller
+from jittensor_kernels.cpu.families.interleaved.job import MAX_LOOKAHEADS, InterleavedJob
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.simd.memory import copy_line, copy_short, stack_space
-from jittensor_kernels.cpu.engine.walk import locate, look_ahead, run_job, smaller
 from jittensor_kernels.cpu.records import SCRATCH_BYTES
+from jittensor_kernels.cpu.simd.memory import copy_line, copy_short, stack_space
 from jittensor_kernels.record import WORD, Words
 
 BURST = 16 * LINE
@@ -18,8 +15,8 @@ _word_space = stack_space(MAX_LOOKAHEADS * WORD)
 
 
 @helper
-def _woven(
-    job: WovenJob, _: int, dst: int, __: int, ___: int, scratch: int, start: int, stop: int
+def _interleaved(
+    job: InterleavedJob, _: int, dst: int, __: int, ___: int, scratch: int, start: int, stop: int
 ) -> None:
     box, box_dst = scratch + SCRATCH_BYTES // 2, 0
     sources, fetched = Words(_word_space()), Words(_word_space())
@@ -51,4 +48,4 @@ def _woven(
 
 
 def build(host: Host) -> Native:
-    return Native(_woven)
+    return Native(_interleaved)

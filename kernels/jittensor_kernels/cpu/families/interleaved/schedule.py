@@ -1,11 +1,8 @@
 """Joins moves that fill the same dense slabs between them, as in a padded map."""
 
-from jittensor_kernels.cpu.families.interleaved.job import MAX_LOOKAHEADS, Strand, WovenJob
-from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper, subroutine
-from jittensor_kernels.cpu.engine.nests import add_loop, drop_loop, dst_itemsize, positions
 from jittensor_kernels.cpu.engine.boxes import even_block, set_level
 from jittensor_kernels.cpu.engine.lookahead import lookahead
+from jittensor_kernels.cpu.engine.nests import add_loop, drop_loop, dst_itemsize, positions
 from jittensor_kernels.cpu.engine.walk import divide, larger, smaller
 from jittensor_kernels.cpu.engine.workspace import (
     clear,
@@ -16,6 +13,10 @@ from jittensor_kernels.cpu.engine.workspace import (
     schedule,
     take,
 )
+from jittensor_kernels.cpu.families.interleaved.job import MAX_LOOKAHEADS, InterleavedJob, Strand
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Native, helper, subroutine
+from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import (
     MAX_DEPTH,
     SCRATCH_BYTES,
@@ -24,7 +25,6 @@ from jittensor_kernels.cpu.records import (
     Traffic,
     Workspace,
 )
-from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.record import WORD, Words
 
 BOX_BYTES = 24 << 10
@@ -129,7 +129,7 @@ def _weave(work: Workspace, move: NativeMove, traffic: Traffic, count: int) -> i
     """Return one job that does `count` moves from `move` on, in order, or 0."""
     strands, start = Strand(reserve(work, count * Strand.nbytes)), move.dst
     for number in range(count):
-        if move.dst_loops.address | move.bound | move.lanes.address or not reserve(work, 0):
+        if move.dst_loops.address | move.bound | move.packed_loop.address or not reserve(work, 0):
             return 0
         strands[number].part = copy_move(work, move)
         strands[number].shared = new_move(work, 0, MAX_DEPTH)
@@ -147,7 +147,7 @@ def _weave(work: Workspace, move: NativeMove, traffic: Traffic, count: int) -> i
     whole = strands.shared
     whole.itemsize, whole.dst = slab, start
     block = even_block(whole.loops[whole.depth - 1].extent, larger(1, divide(BOX_BYTES, slab)))
-    job = WovenJob(new_job(work, WovenJob.nbytes, whole, Family.WOVEN, 0).address)
+    job = InterleavedJob(new_job(work, InterleavedJob.nbytes, whole, Family.INTERLEAVED, 0).address)
     job.strands, job.strand_count, job.depth = strands, count, whole.depth
     job.box_bytes, job.streams = block * slab, traffic == Traffic.STREAMED
     job.lookahead_count = smaller(count, MAX_LOOKAHEADS) if job.streams else 0

@@ -1,4 +1,4 @@
-"""Unaligned: a reshape between two strided sides whose loops share only a row-major position."""
+"""The irregular reshape family's job, its kernels' variants, and its words for `explain`."""
 
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
@@ -8,7 +8,7 @@ from jittensor_kernels.record import Words
 PIECE_ITEMS = 1024
 
 
-class UnalignedJob(Job):
+class IrregularReshapeJob(Job):
     src_loops: Words
     """(extent, stride) pairs, innermost first."""
     coef_loops: Words
@@ -20,10 +20,13 @@ class UnalignedJob(Job):
 
 
 def variants(host: Host) -> dict[int, Kernel]:
-    return {0: Kernel("cpu.families.irregular_reshape.kernel"), SCHEDULER: Kernel("cpu.families.irregular_reshape.schedule")}
+    return {
+        0: Kernel("cpu.families.irregular_reshape.kernel"),
+        SCHEDULER: Kernel("cpu.families.irregular_reshape.schedule"),
+    }
 
 
 def explain(address: int) -> tuple[str, dict[str, Job]]:
-    convert = UnalignedJob(address).convert
+    convert = IrregularReshapeJob(address).convert
     words = "item by item, since the two sides' factors do not align"
     return words, {"converted": convert} if convert.address else {}

@@ -1,11 +1,11 @@
-"""Unaligned: each side lists the addresses of a piece of the items, which are copied one by one."""
+"""The irregular reshape family's kernel."""
 
-from jittensor_kernels.cpu.families.irregular_reshape.job import PIECE_ITEMS, UnalignedJob
+from jittensor_kernels.cpu.engine.nests import dst_itemsize, pair_bytes
+from jittensor_kernels.cpu.engine.walk import larger, list_offsets, run_job, smaller
+from jittensor_kernels.cpu.families.irregular_reshape.job import PIECE_ITEMS, IrregularReshapeJob
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.jit import Native, helper, subroutine
 from jittensor_kernels.cpu.simd.memory import copy_bytes
-from jittensor_kernels.cpu.engine.nests import dst_itemsize, pair_bytes
-from jittensor_kernels.cpu.engine.walk import larger, list_offsets, run_job, smaller
 from jittensor_kernels.cpu.simd.steps import WIDEST_ITEM
 from jittensor_kernels.record import Words
 
@@ -14,12 +14,14 @@ PART = 2 * WIDEST_ITEM * PIECE_ITEMS
 
 
 @subroutine
-def _list(job: UnalignedJob, table: Words, loops: Words, depth: int, first: int, base: int) -> None:
+def _list(
+    job: IrregularReshapeJob, table: Words, loops: Words, depth: int, first: int, base: int
+) -> None:
     list_offsets(table, loops, larger(depth, 1), first, job.piece_items, base)
 
 
 @helper
-def _unaligned(
+def _irregular_reshape(
     record: int,
     src: int,
     dst: int,
@@ -30,7 +32,7 @@ def _unaligned(
     stop: int,
     __: int,
 ) -> None:
-    job = UnalignedJob(record)
+    job = IrregularReshapeJob(record)
     move, count = job.move, job.piece_items
     src_item, dst_item, pair = move.itemsize, dst_itemsize(move), pair_bytes(move)
     sources, targets = Words(scratch), Words(scratch + PART)
@@ -55,4 +57,4 @@ def _unaligned(
 
 
 def build(host: Host) -> Native:
-    return Native(_unaligned)
+    return Native(_irregular_reshape)

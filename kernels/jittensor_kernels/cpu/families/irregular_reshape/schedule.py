@@ -1,13 +1,13 @@
 """Cuts a reshape whose two nests share only a position into pieces of equal length."""
 
-from jittensor_kernels.cpu.families.irregular_reshape.job import PIECE_ITEMS, UnalignedJob
-from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper, subroutine
 from jittensor_kernels.cpu.engine.nests import add_loop, dst_itemsize, pair_bytes, positions
 from jittensor_kernels.cpu.engine.walk import divide_up
 from jittensor_kernels.cpu.engine.workspace import new_job, new_move, schedule, take
-from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
+from jittensor_kernels.cpu.families.irregular_reshape.job import PIECE_ITEMS, IrregularReshapeJob
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Native, helper, subroutine
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
+from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 from jittensor_kernels.record import WORD, Words, fields
 
 _SRC, _DST, _COEF = (fields(NativeLoop)[name][0] // WORD for name in ("src", "dst", "coef"))
@@ -25,8 +25,10 @@ def _side(work: Workspace, loops: NativeLoop, depth: int, field: int) -> Words:
 
 
 @helper
-def _unaligned_job(work: Workspace, move: NativeMove, _: Traffic, __: int) -> Job:
-    job = UnalignedJob(new_job(work, UnalignedJob.nbytes, move, Family.UNALIGNED, 0).address)
+def _irregular_reshape_job(work: Workspace, move: NativeMove, _: Traffic, __: int) -> Job:
+    job = IrregularReshapeJob(
+        new_job(work, IrregularReshapeJob.nbytes, move, Family.IRREGULAR_RESHAPE, 0).address
+    )
     job.src_loops = _side(work, move.loops, move.depth, _SRC)
     job.coef_loops = _side(work, move.loops, move.depth, _COEF)
     job.dst_loops = _side(work, move.dst_loops, move.dst_depth, _DST)
@@ -42,4 +44,4 @@ def _unaligned_job(work: Workspace, move: NativeMove, _: Traffic, __: int) -> Jo
 
 
 def build(host: Host) -> Native:
-    return Native(_unaligned_job)
+    return Native(_irregular_reshape_job)

@@ -1,17 +1,17 @@
 """Describes the cell of a narrow move, and estimates how fast it would be moved."""
 
-from jittensor_kernels.cpu.families.narrow.job import COMPILED, NarrowProposal, Pick
-from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.jit import Native, helper, instructions
-from jittensor_kernels.cpu.engine.nests import add_loop, positions
 from jittensor_kernels.cpu.engine.boxes import source_order
 from jittensor_kernels.cpu.engine.cells import MOST_GRAINS, narrow_loop
+from jittensor_kernels.cpu.engine.nests import add_loop, positions
 from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, log2, picked, smaller
 from jittensor_kernels.cpu.engine.workspace import new_move, new_record, take
-from jittensor_kernels.cpu.records import Family, Purpose, State, Workspace
+from jittensor_kernels.cpu.families.narrow.job import COMPILED, NarrowProposal, Pick
 from jittensor_kernels.cpu.families.narrow.shuffles import KEY_BASE, MOST_OFFSETS, SHUFFLES
+from jittensor_kernels.cpu.host import LANE, LINE, Host
+from jittensor_kernels.cpu.jit import Native, helper, instructions
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
+from jittensor_kernels.cpu.records import Family, Purpose, State, Workspace
 from jittensor_kernels.record import WORD, Words
 
 PLANE_RUN_BYTES = 4 << 10

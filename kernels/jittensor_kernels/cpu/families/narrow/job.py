@@ -1,19 +1,10 @@
-"""Narrow: a cell of a few grains repeats along a run, so wide loads and shuffles move many at once.
+"""The narrow family's job, its kernels' variants, and its words for `explain`."""
 
-    split    r0 g0 b0 r1 g1 b1 ...  ->  r0 r1 ... | g0 g1 ... | b0 b1 ...
-    merge    the same, backwards
-    in cell  b0 g0 r0 b1 g1 r1 ...  ->  r0 g0 b0 r1 g1 b1 ...
-
-Every n-th item, a reversal and a fill are the same thing with other steps. A grain is the 1, 2, 4
-or 8 bytes that stay together. The shuffles of a few common cells are compiled. Other cells slide
-through one vector if they fit, with one plane on each side, and the rest get a table of masks.
-"""
-
+from jittensor_kernels.cpu.families.narrow.shuffles import SHUFFLES
 from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu.kernel import Kernel
-from jittensor_kernels.cpu.records import FINDER, SCHEDULER, Job, Offsets, Proposal
-from jittensor_kernels.cpu.families.narrow.shuffles import SHUFFLES
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import FINDER, SCHEDULER, Job, Offsets, Proposal
 from jittensor_kernels.record import Record, Words
 
 BYTES_AHEAD = 2048
@@ -106,8 +97,14 @@ def variants(host: Host) -> dict[int, Kernel]:
     masked[MASK_MAKER] = Kernel("cpu.families.narrow.mask_table")
     for part in {1, 1 if host.shuffle_bytes(1) == LINE else _WIDE_PARTS.get(host.vector_bytes, 1)}:
         masked[SLIDING - part] = Kernel("cpu.families.narrow.sliding", (part,))
-    compiled = [Kernel("cpu.families.narrow.kernel"), *[Kernel("cpu.families.narrow.shuffle", (shuffle,)) for shuffle in SHUFFLES]]
-    planners = {FINDER: Kernel("cpu.families.narrow.find"), SCHEDULER: Kernel("cpu.families.narrow.schedule")}
+    compiled = [
+        Kernel("cpu.families.narrow.kernel"),
+        *[Kernel("cpu.families.narrow.shuffle", (shuffle,)) for shuffle in SHUFFLES],
+    ]
+    planners = {
+        FINDER: Kernel("cpu.families.narrow.find"),
+        SCHEDULER: Kernel("cpu.families.narrow.schedule"),
+    }
     return (masked if follows_masks(host) else {}) | dict(enumerate(compiled, COMPILED)) | planners
 
 

@@ -1,9 +1,9 @@
-"""Narrow, compiled: hands each run to a shuffle, so that it writes whole lines where it can."""
+"""Hands each run to a compiled shuffle, so that it writes whole lines where it can."""
 
+from jittensor_kernels.cpu.engine.walk import call_function, divide, locate, log2
 from jittensor_kernels.cpu.families.narrow.job import NarrowJob
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.engine.walk import call_function, divide, locate, log2
 
 
 @helper

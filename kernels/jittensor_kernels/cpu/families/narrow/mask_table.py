@@ -1,10 +1,10 @@
 """Builds the table of masks for a narrow move whose shuffle is not compiled."""
 
+from jittensor_kernels.cpu.engine.walk import divide, larger, smaller
+from jittensor_kernels.cpu.engine.workspace import take
 from jittensor_kernels.cpu.families.narrow.job import NarrowProposal, Sum, Term
 from jittensor_kernels.cpu.host import LANE, Host
 from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.engine.walk import divide, larger, smaller
-from jittensor_kernels.cpu.engine.workspace import take
 from jittensor_kernels.cpu.records import Workspace
 from jittensor_kernels.record import WORD, Words
 

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 from numba.core import cgutils
 
-from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD, NarrowJob, Sum, Term
-from jittensor_kernels.cpu.host import LANE, Host
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
+from jittensor_kernels.cpu.engine.walk import divide, divide_up, locate
+from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD, NarrowJob, Sum, Term
+from jittensor_kernels.cpu.host import LANE, Host
 from jittensor_kernels.cpu.jit import Blank, Native, helper
 from jittensor_kernels.cpu.simd.memory import prefetch
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, locate
 from jittensor_kernels.record import RecordClass, fields
 
 GROUPS = 4

@@ -1,5 +1,9 @@
 """Blocking for a narrow move."""
 
+from jittensor_kernels.cpu.engine.boxes import fill, new_boxes, offset_table, set_levels
+from jittensor_kernels.cpu.engine.nests import add_loop, positions
+from jittensor_kernels.cpu.engine.walk import call_function, divide, log2, smaller
+from jittensor_kernels.cpu.engine.workspace import kernel_of, new_job
 from jittensor_kernels.cpu.families.narrow.job import (
     COMPILED,
     MASK_MAKER,
@@ -10,12 +14,8 @@ from jittensor_kernels.cpu.families.narrow.job import (
 )
 from jittensor_kernels.cpu.host import LANE, Host
 from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.engine.nests import add_loop, positions
-from jittensor_kernels.cpu.engine.boxes import fill, new_boxes, offset_table, set_levels
-from jittensor_kernels.cpu.engine.walk import call_function, divide, log2, smaller
-from jittensor_kernels.cpu.engine.workspace import kernel_of, new_job
-from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 
 BOX_BYTES = 64 << 10
 

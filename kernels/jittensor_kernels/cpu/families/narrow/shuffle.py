@@ -6,14 +6,14 @@ at least one batch of cells. If it is streamed, every batch starts on a line.
 
 from llvmlite import ir
 
-from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD
-from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.simd.assemble import Place, assemble
 from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.jit import Blank, Native
-from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD
+from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD
 from jittensor_kernels.cpu.families.narrow.shuffles import Shuffle
+from jittensor_kernels.cpu.host import LANE, LINE, Host
+from jittensor_kernels.cpu.jit import Blank, Native
+from jittensor_kernels.cpu.simd.assemble import Place, assemble
+from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD
 
 FEW_PLANES = 4
 """More destination planes are prefetched less far, or their lines push each other out of L1."""

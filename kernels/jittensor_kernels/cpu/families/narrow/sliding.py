@@ -4,14 +4,14 @@ A store starts with the results of whole cells, and the next one writes over the
 last cells of a run, where a vector would reach past its end, move a grain at a time.
 """
 
-from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD, NarrowJob
-from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.simd.items import copy_items
-from jittensor_kernels.cpu.jit import Blank, Native, helper
-from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD, stack_space
 from jittensor_kernels.cpu.engine.walk import divide, locate, smaller
+from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD, NarrowJob
+from jittensor_kernels.cpu.host import LANE, LINE, Host
+from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.simd.items import copy_items
+from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD, stack_space
 from jittensor_kernels.record import WORD, Words
 
 _slide, _width, _part = Blank("slide"), Blank("width"), Blank("part")

@@ -1,4 +1,4 @@
-"""Grouped: values that share a byte, or a scale and a zero point, are converted a box at a time."""
+"""The quantized family's job, its kernels' variants, and its words for `explain`."""
 
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
@@ -13,7 +13,7 @@ WHOLE_RUN = 62
 """The shift of a group that no run outlasts."""
 
 
-class GroupedJob(Job):
+class QuantizedJob(Job):
     box_values: int
     runs: Offsets
     run_count: int
@@ -45,11 +45,14 @@ class GroupedJob(Job):
 
 
 def variants(host: Host) -> dict[int, Kernel]:
-    return {0: Kernel("cpu.families.quantized.kernel"), SCHEDULER: Kernel("cpu.families.quantized.schedule")}
+    return {
+        0: Kernel("cpu.families.quantized.kernel"),
+        SCHEDULER: Kernel("cpu.families.quantized.schedule"),
+    }
 
 
 def explain(address: int) -> tuple[str, dict[str, Job]]:
-    job = GroupedJob(address)
+    job = QuantizedJob(address)
     conversion = Conversion.of_code(job.move.conversion)
     words = [f"{conversion.src} to {conversion.dst}"]
     if conversion.scaled:

@@ -1,9 +1,9 @@
-"""Grouped: like staged, but a run is cut only between bytes and groups that share a pair."""
+"""The quantized family's kernel."""
 
-from jittensor_kernels.cpu.families.quantized.job import BURST_VALUES, GroupedJob
+from jittensor_kernels.cpu.engine.walk import call_function, larger, locate, look_ahead, run_job
+from jittensor_kernels.cpu.families.quantized.job import BURST_VALUES, QuantizedJob
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.engine.walk import call_function, larger, locate, look_ahead, run_job
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, TABLE_BYTES
 from jittensor_kernels.cpu.simd.steps import LEAST_VALUES, WIDEST_ITEM
 from jittensor_kernels.record import Words
@@ -13,7 +13,7 @@ PASSED_BYTES = (BURST_VALUES + LEAST_VALUES) * WIDEST_ITEM
 
 
 @helper
-def _grouped(
+def _quantized(
     record: int,
     src: int,
     dst: int,
@@ -24,7 +24,7 @@ def _grouped(
     stop: int,
     upcoming: int,
 ) -> None:
-    job = GroupedJob(record)
+    job = QuantizedJob(record)
     filled, spread_coef, last = scratch + 2 * PASSED_BYTES, 0, job.leaf_count - 1
     tables = scratch + SCRATCH_BYTES - TABLE_BYTES
     # A shorter run is alone in scratch, where what follows it does no harm.
@@ -67,4 +67,4 @@ def _grouped(
 
 
 def build(host: Host) -> Native:
-    return Native(_grouped)
+    return Native(_quantized)

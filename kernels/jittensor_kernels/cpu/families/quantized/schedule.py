@@ -8,19 +8,8 @@ import itertools
 from llvmlite import ir
 from numba.core import cgutils
 
-from jittensor_kernels.cpu.families.quantized.job import BURST_VALUES, WHOLE_RUN, GroupedJob
-from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I8, I64, Builder, Value
-from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
-from jittensor_kernels.cpu.engine.nests import (
-    add_loop,
-    dst_itemsize,
-    pair_bytes,
-    positions,
-    simplify,
-    transposes,
-)
 from jittensor_kernels.cpu.engine.boxes import (
     Boxes,
     cover_destination,
@@ -31,6 +20,14 @@ from jittensor_kernels.cpu.engine.boxes import (
     set_levels,
 )
 from jittensor_kernels.cpu.engine.lookahead import lookahead
+from jittensor_kernels.cpu.engine.nests import (
+    add_loop,
+    dst_itemsize,
+    pair_bytes,
+    positions,
+    simplify,
+    transposes,
+)
 from jittensor_kernels.cpu.engine.walk import divide, larger, log2, smaller
 from jittensor_kernels.cpu.engine.workspace import (
     copy_move,
@@ -40,9 +37,12 @@ from jittensor_kernels.cpu.engine.workspace import (
     schedule,
     take,
 )
+from jittensor_kernels.cpu.families.quantized.job import BURST_VALUES, WHOLE_RUN, QuantizedJob
+from jittensor_kernels.cpu.host import LINE, Host
+from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
+from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, Family, Job, Traffic, Workspace
 from jittensor_kernels.cpu.simd.steps import LEAST_GROUP, LEAST_VALUES, WIDEST_ITEM, leaves, route
-from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.move import ITEMSIZES, conversions_of_lanes
 from jittensor_kernels.record import WORD, Words
 
@@ -92,7 +92,7 @@ def _route(builder: Builder, code: Value, pair_each: Value) -> Value:
 
 
 @helper
-def _cut(work: Workspace, job: GroupedJob, move: NativeMove, lanes: int) -> Boxes:
+def _cut(work: Workspace, job: QuantizedJob, move: NativeMove, lanes: int) -> Boxes:
     src_item, dst_item = job.src_bits * lanes >> 3, job.dst_bits * lanes >> 3
     wanted, stretch = divide(BOX_BYTES, larger(src_item, dst_item)), divide(STRETCH_BYTES, dst_item)
     while True:
@@ -120,7 +120,7 @@ def _dense_copy(work: Workspace, box: NativeMove, of_source: bool, lanes: int) -
     item = box.itemsize if of_source else dst_itemsize(box)
     step, dense = new_move(work, item, box.depth + 1), item
     for number in range(box.depth - (lanes == 1), -1, -1):
-        loop = box.lanes if number == box.depth else box.loops[number]
+        loop = box.packed_loop if number == box.depth else box.loops[number]
         add_loop(
             step,
             loop.extent,
@@ -135,12 +135,12 @@ def _dense_copy(work: Workspace, box: NativeMove, of_source: bool, lanes: int) -
 
 @helper
 def _spread(
-    work: Workspace, job: GroupedJob, runs: NativeMove, box: NativeMove, shared: int, lanes: int
+    work: Workspace, job: QuantizedJob, runs: NativeMove, box: NativeMove, shared: int, lanes: int
 ) -> None:
     """Lay out a pair for each group. The loops of the box from number `shared` on have one pair."""
     step, dense = new_move(work, job.pair_bytes, box.depth + 1), job.pair_bytes
-    if box.lanes.coef:
-        add_loop(step, box.lanes.extent, box.lanes.coef, dense, 0, 0)
+    if box.packed_loop.coef:
+        add_loop(step, box.packed_loop.extent, box.packed_loop.coef, dense, 0, 0)
         dense *= lanes
     else:
         repeats = larger(1, lanes * positions(box.loops[shared], box.depth - shared) >> job.shift)
@@ -154,7 +154,7 @@ def _spread(
             is_needed |= number >= runs.depth and loop.extent > 1 and loop.coef != dense
             runs.loops[number].index, dense = dense, dense * loop.extent
     # A leaf reads the pairs of a short run's padding too, which only scratch has.
-    is_padded = job.run_values < LEAST_VALUES or box.lanes.extent < lanes
+    is_padded = job.run_values < LEAST_VALUES or box.packed_loop.extent < lanes
     if is_needed or (is_padded and job.shift != WHOLE_RUN):
         job.spread = schedule(work, step, Traffic.NEAR)
         for number in range(runs.depth):
@@ -162,8 +162,8 @@ def _spread(
 
 
 @helper
-def _grouped_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
-    job = GroupedJob(new_job(work, GroupedJob.nbytes, move, Family.GROUPED, 0).address)
+def _quantized_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
+    job = QuantizedJob(new_job(work, QuantizedJob.nbytes, move, Family.QUANTIZED, 0).address)
     bits, packs = move.conversion >> BITS_SHIFT, move.conversion >> PACKS_SHIFT & 1
     lanes, dst_item = divide(8, bits or 8), dst_itemsize(move)
     src_lanes, dst_lanes = lanes if packs else 1, 1 if packs else lanes
@@ -177,14 +177,14 @@ def _grouped_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) ->
     job.box_values = items * lanes
 
     # A side passes through scratch unless it is dense for as much as a leaf takes.
-    is_short = move.lanes.extent < lanes or job.box_values < LEAST_VALUES
-    fills = is_short or (src_lanes > 1 and move.lanes.src != move.itemsize)
-    drains = is_short or (dst_lanes > 1 and move.lanes.dst != dst_item)
+    is_short = move.packed_loop.extent < lanes or job.box_values < LEAST_VALUES
+    fills = is_short or (src_lanes > 1 and move.packed_loop.src != move.itemsize)
+    drains = is_short or (dst_lanes > 1 and move.packed_loop.dst != dst_item)
     # A leaf streams only from the start of a line, and scattered runs are slow through the cache.
     splices = traffic == Traffic.STREAMED and move.dst % LINE != 0 and transposes(move)
     drains |= splices
     dense, shared = 1, box.depth
-    varies = move.lanes.coef != 0
+    varies = move.packed_loop.coef != 0
     while runs.depth:
         loop = box.loops[runs.depth - 1]
         if loop.extent > 1:
@@ -204,7 +204,7 @@ def _grouped_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) ->
         loop.dst = dense * dst_bytes if drains else loop.dst
         dense *= loop.extent
 
-    group = 1 if move.lanes.coef else lanes * positions(box.loops[shared], box.depth - shared)
+    group = 1 if move.packed_loop.coef else lanes * positions(box.loops[shared], box.depth - shared)
     job.shift = WHOLE_RUN if not varies else 0 if group % LEAST_GROUP else log2(group & -group)
     if job.pair_bytes:
         _spread(work, job, runs, box, shared, lanes)
@@ -226,8 +226,8 @@ def _grouped_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) ->
     )
     job.spread_at = items * src_bytes + SPARE_BYTES & -LINE
     job.drain_at = job.spread_at + job.box_values * job.pair_bytes + SPARE_BYTES & -LINE
-    if packs and move.lanes.extent < lanes:
-        job.mask = ((1 << bits * move.lanes.extent) - 1) * _EVERY_BYTE
+    if packs and move.packed_loop.extent < lanes:
+        job.mask = ((1 << bits * move.packed_loop.extent) - 1) * _EVERY_BYTE
     has_lines = not job.run_values * job.dst_bits % (8 * LINE)
     job.streams = traffic == Traffic.STREAMED and has_lines and not drains
 
@@ -243,4 +243,4 @@ def _grouped_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) ->
 
 
 def build(host: Host) -> Native:
-    return Native(_grouped_job)
+    return Native(_quantized_job)

@@ -1,4 +1,4 @@
-"""Rows: runs of a cache line or more that are dense on both sides."""
+"""The rows family's job, its kernels' variants, and its words for `explain`."""
 
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
@@ -14,7 +14,9 @@ class RowsJob(Job):
 
 def variants(host: Host) -> dict[int, Kernel]:
     kernels = {
-        traffic.value: Kernel("cpu.families.rows.kernel", (traffic is Traffic.STREAMED, traffic is not Traffic.NEAR))
+        traffic.value: Kernel(
+            "cpu.families.rows.kernel", (traffic is Traffic.STREAMED, traffic is not Traffic.NEAR)
+        )
         for traffic in Traffic
     }
     return kernels | {SCHEDULER: Kernel("cpu.families.rows.schedule")}

@@ -1,13 +1,11 @@
-"""Rows: runs of a cache line or more that are dense on both sides.
+"""The rows family's kernel."""
 
-A streamed run is written as whole lines. Where the next run continues it in the destination, the
-line that they share is spliced from both, so only the ends of a stretch pass through the cache.
-"""
-
+from jittensor_kernels.cpu.engine.walk import locate, look_ahead, picked, smaller
 from jittensor_kernels.cpu.families.rows.job import RowsJob
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.simd.items import LONG_ITEM, copy_long
 from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.records import PAGE
+from jittensor_kernels.cpu.simd.items import LONG_ITEM, copy_long
 from jittensor_kernels.cpu.simd.memory import (
     NEAR_AHEAD,
     copy_line,
@@ -16,8 +14,6 @@ from jittensor_kernels.cpu.simd.memory import (
     splice_line,
     stack_space,
 )
-from jittensor_kernels.cpu.engine.walk import locate, look_ahead, picked, smaller
-from jittensor_kernels.cpu.records import PAGE
 
 BURST = 8 * LINE
 """Bytes copied between two looks at what to prefetch."""

@@ -1,9 +1,5 @@
 """Blocking for a move whose items are at least a line long."""
 
-from jittensor_kernels.cpu.families.rows.job import RowsJob
-from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.engine.nests import add_loop, positions
 from jittensor_kernels.cpu.engine.boxes import (
     cover_destination,
     cover_source,
@@ -13,10 +9,14 @@ from jittensor_kernels.cpu.engine.boxes import (
     set_levels,
 )
 from jittensor_kernels.cpu.engine.lookahead import lookahead
+from jittensor_kernels.cpu.engine.nests import add_loop, positions
 from jittensor_kernels.cpu.engine.walk import larger, smaller
 from jittensor_kernels.cpu.engine.workspace import copy_move, new_job
-from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
+from jittensor_kernels.cpu.families.rows.job import RowsJob
+from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.jit import Native, helper
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 
 BOX_BYTES = 16 << 10
 STRETCH_BYTES = 4 << 10

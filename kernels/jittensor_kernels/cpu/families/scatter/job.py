@@ -1,9 +1,9 @@
-"""Scatter: indices pick where items go. Of equal indices the last wins, on any threads."""
+"""The scatter family's job, its kernels' variants, and its words for `explain`."""
 
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
-from jittensor_kernels.cpu.records import SCHEDULER, Job
 from jittensor_kernels.cpu.moves import NativeLoop
+from jittensor_kernels.cpu.records import SCHEDULER, Job
 
 
 class ScatterJob(Job):
@@ -21,7 +21,10 @@ class ScatterJob(Job):
 
 
 def variants(host: Host) -> dict[int, Kernel]:
-    return {0: Kernel("cpu.families.scatter.kernel"), SCHEDULER: Kernel("cpu.families.scatter.schedule")}
+    return {
+        0: Kernel("cpu.families.scatter.kernel"),
+        SCHEDULER: Kernel("cpu.families.scatter.schedule"),
+    }
 
 
 def explain(address: int) -> tuple[str, dict[str, Job]]:

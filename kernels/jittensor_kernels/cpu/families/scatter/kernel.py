@@ -1,13 +1,14 @@
-"""Scatter: goes through the indices in order, and moves what each picks a place for."""
+"""The scatter family's kernel."""
 
 from functools import partial
 
-from jittensor_kernels.cpu.families.scatter.job import ScatterJob
-from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.simd.items import emit_copies, scatter_items
+from jittensor_kernels.cpu.engine.walk import as_int64, divide, locate, picked, run_job, smaller
+from jittensor_kernels.cpu.families.scatter.job import ScatterJob
+from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import Native, helper, instructions
+from jittensor_kernels.cpu.simd.items import emit_copies, scatter_items
 from jittensor_kernels.cpu.simd.memory import (
     copy_line,
     copy_short,
@@ -15,7 +16,6 @@ from jittensor_kernels.cpu.simd.memory import (
     prefetch_for_write,
     stack_space,
 )
-from jittensor_kernels.cpu.engine.walk import as_int64, divide, locate, picked, run_job, smaller
 from jittensor_kernels.record import Record, Words
 
 PIECE_ITEMS = 256

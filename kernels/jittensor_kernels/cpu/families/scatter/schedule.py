@@ -1,14 +1,14 @@
 """Divides a scatter so that whatever writes one place is in one unit, and in order."""
 
+from jittensor_kernels.cpu.engine.boxes import set_level
+from jittensor_kernels.cpu.engine.nests import add_loop, dst_itemsize, positions
+from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
+from jittensor_kernels.cpu.engine.workspace import copy_move, new_job, schedule, take
 from jittensor_kernels.cpu.families.scatter.job import ScatterJob
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.engine.nests import add_loop, dst_itemsize, positions
-from jittensor_kernels.cpu.engine.boxes import set_level
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
-from jittensor_kernels.cpu.engine.workspace import copy_move, new_job, schedule, take
-from jittensor_kernels.cpu.records import Family, Job, Level, Traffic, Workspace
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import Family, Job, Level, Traffic, Workspace
 
 SCAN_BYTES = 2 * LINE
 """A unit reads every index, so there is one unit for so many bytes that an index moves."""

@@ -1,4 +1,4 @@
-"""Staged: a box passes through scratch, to be converted or streamed out."""
+"""The staged family's job, its kernels' variants, and its words for `explain`."""
 
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
@@ -39,7 +39,10 @@ class StagedJob(Job):
 
 
 def variants(host: Host) -> dict[int, Kernel]:
-    kernels = [Kernel("cpu.families.staged.kernel"), *[Kernel("cpu.simd.leaf", leaf) for leaf in leaves()]]
+    kernels = [
+        Kernel("cpu.families.staged.kernel"),
+        *[Kernel("cpu.simd.leaf", leaf) for leaf in leaves()],
+    ]
     return dict(enumerate(kernels)) | {SCHEDULER: Kernel("cpu.families.staged.schedule")}
 
 

@@ -1,17 +1,5 @@
-"""Staged: another family copies a box to scratch, and leaves convert it or stream it out.
+"""The staged family's kernel."""
 
-So conversions add to the number of kernels and do not multiply it. The next box of the source is
-prefetched meanwhile, a few lines with each burst, which keeps reads and writes in flight.
-"""
-
-from jittensor_kernels.cpu.families.staged.job import BURST_ITEMS, StagedJob
-from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper, subroutine
-from jittensor_kernels.cpu.simd.memory import (
-    copy_bytes,
-    prefetch_for_write,
-    stack_space,
-)
 from jittensor_kernels.cpu.engine.walk import (
     call_function,
     divide,
@@ -22,7 +10,15 @@ from jittensor_kernels.cpu.engine.walk import (
     run_job,
     smaller,
 )
+from jittensor_kernels.cpu.families.staged.job import BURST_ITEMS, StagedJob
+from jittensor_kernels.cpu.host import LINE, Host
+from jittensor_kernels.cpu.jit import Native, helper, subroutine
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, TABLE_BYTES
+from jittensor_kernels.cpu.simd.memory import (
+    copy_bytes,
+    prefetch_for_write,
+    stack_space,
+)
 from jittensor_kernels.cpu.simd.steps import LEAST_ITEMS, WIDEST_ITEM
 from jittensor_kernels.record import Record
 

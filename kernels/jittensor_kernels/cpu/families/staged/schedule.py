@@ -7,12 +7,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from jittensor_kernels.cpu.families.staged.job import BURST_ITEMS, StagedJob
-from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I8, I64, Builder, Value
-from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
-from jittensor_kernels.cpu.engine.nests import add_loop, dst_itemsize, merge, pair_bytes, positions
 from jittensor_kernels.cpu.engine.boxes import (
     Boxes,
     cover_destination,
@@ -23,6 +19,7 @@ from jittensor_kernels.cpu.engine.boxes import (
     set_levels,
 )
 from jittensor_kernels.cpu.engine.lookahead import lookahead
+from jittensor_kernels.cpu.engine.nests import add_loop, dst_itemsize, merge, pair_bytes, positions
 from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
 from jittensor_kernels.cpu.engine.workspace import (
     copy_move,
@@ -32,9 +29,12 @@ from jittensor_kernels.cpu.engine.workspace import (
     schedule,
     take,
 )
+from jittensor_kernels.cpu.families.staged.job import BURST_ITEMS, StagedJob
+from jittensor_kernels.cpu.host import LINE, Host
+from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
+from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, Family, Job, Traffic, Workspace
 from jittensor_kernels.cpu.simd.steps import LEAST_ITEMS, leaves, route
-from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.move import NUMBERS, Conversion
 from jittensor_kernels.record import WORD, Words
 

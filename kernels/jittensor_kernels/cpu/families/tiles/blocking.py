@@ -1,5 +1,8 @@
 """What the two families that transpose by tiles share: a job of strips and bands."""
 
+from jittensor_kernels.cpu.engine.boxes import new_boxes, set_levels
+from jittensor_kernels.cpu.engine.walk import divide, divide_up
+from jittensor_kernels.cpu.engine.workspace import kernel_of
 from jittensor_kernels.cpu.families.tiles.job import (
     PER_HEIGHT,
     PER_ITEM,
@@ -10,9 +13,6 @@ from jittensor_kernels.cpu.families.tiles.job import (
 )
 from jittensor_kernels.cpu.host import LANE, LINE
 from jittensor_kernels.cpu.jit import helper
-from jittensor_kernels.cpu.engine.boxes import new_boxes, set_levels
-from jittensor_kernels.cpu.engine.walk import divide, divide_up
-from jittensor_kernels.cpu.engine.workspace import kernel_of
 from jittensor_kernels.cpu.records import Family, Workspace
 
 

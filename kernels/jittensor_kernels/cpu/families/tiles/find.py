@@ -1,14 +1,14 @@
 """Finds the rows and columns of a transposition, and the tile that suits them."""
 
-from jittensor_kernels.cpu.families.tiles.job import LEAST_TILE_ITEMS, TILE_ITEMS, Transposition
-from jittensor_kernels.cpu.host import LANE, LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
 from jittensor_kernels.cpu.engine.nests import drop_loop, positions
 from jittensor_kernels.cpu.engine.sizes import streams_collide
 from jittensor_kernels.cpu.engine.walk import divide_up, log2, smaller
 from jittensor_kernels.cpu.engine.workspace import copy_move, new_record, take
-from jittensor_kernels.cpu.records import Family, State, Workspace
+from jittensor_kernels.cpu.families.tiles.job import LEAST_TILE_ITEMS, TILE_ITEMS, Transposition
+from jittensor_kernels.cpu.host import LANE, LINE, Host
+from jittensor_kernels.cpu.jit import Native, helper
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import Family, State, Workspace
 from jittensor_kernels.record import WORD, Words
 
 _ITEMS = sum(1 << item for item in TILE_ITEMS)

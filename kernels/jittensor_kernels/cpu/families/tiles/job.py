@@ -1,4 +1,4 @@
-"""Tiles: the two sides are dense along different loops, so blocks are transposed in registers."""
+"""The tiles family's job, its kernels' variants, and its words for `explain`."""
 
 import enum
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu.kernel import Kernel
-from jittensor_kernels.cpu.records import FINDER, SCHEDULER, Job, Proposal
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import FINDER, SCHEDULER, Job, Proposal
 from jittensor_kernels.record import Words
 
 TILE_ITEMS = (1, 2, 3, 4, 5, 6, 7, 8, 16)

@@ -1,31 +1,5 @@
-"""Tiles: the two sides are dense along different loops, so blocks are transposed in registers.
+"""The tiles family's kernel."""
 
-A row is dense in the source and a column in the destination; either may span several loops, so
-their offsets come from small tables. A unit is a strip of rows across a band of columns.
-
-To write whole cache lines into an unaligned destination, the rows are rotated until tiles start on
-a line. The first tile then holds the end and the start of each column: the seam. Where one column
-follows another in memory, their shared line is spliced from the two. Columns that start at
-different places in a line are shifted instead (`shifted.py`).
-"""
-
-from jittensor_kernels.cpu.families.tiles.job import MAX_COLUMNS, MAX_ROWS, Stores, Tile, TilesJob
-from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.families.tiles.ladder import tile_call
-from jittensor_kernels.cpu.jit import Blank, Native, helper
-from jittensor_kernels.cpu.simd.memory import (
-    copy_line,
-    copy_short,
-    prefetch,
-    splice_line,
-)
-from jittensor_kernels.cpu.families.tiles.shifted import (
-    place_in_panel,
-    prefetch_ends,
-    to_lines,
-    write_shifted,
-)
-from jittensor_kernels.cpu.families.tiles.strips import locate_strip
 from jittensor_kernels.cpu.engine.walk import (
     call_function,
     divide,
@@ -33,7 +7,24 @@ from jittensor_kernels.cpu.engine.walk import (
     picked,
     smaller,
 )
+from jittensor_kernels.cpu.families.tiles.job import MAX_COLUMNS, MAX_ROWS, Stores, Tile, TilesJob
+from jittensor_kernels.cpu.families.tiles.ladder import tile_call
+from jittensor_kernels.cpu.families.tiles.shifted import (
+    place_in_panel,
+    prefetch_ends,
+    to_lines,
+    write_shifted,
+)
+from jittensor_kernels.cpu.families.tiles.strips import locate_strip
+from jittensor_kernels.cpu.host import LINE, Host
+from jittensor_kernels.cpu.jit import Blank, Native, helper
 from jittensor_kernels.cpu.records import TABLE_BYTES
+from jittensor_kernels.cpu.simd.memory import (
+    copy_line,
+    copy_short,
+    prefetch,
+    splice_line,
+)
 from jittensor_kernels.record import WORD, Words
 
 _ROW_TABLE_BYTES = MAX_ROWS * WORD + LINE

@@ -16,13 +16,13 @@ power of two while it is in registers.
 
 from collections.abc import Iterator
 
-from jittensor_kernels.cpu.families.tiles.job import Stores, Tile
-from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
+from jittensor_kernels.cpu.engine.walk import emit_call
+from jittensor_kernels.cpu.families.tiles.job import Stores, Tile
+from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu.jit import Blank, Emitter, Native
 from jittensor_kernels.cpu.simd.memory import counting, early_mask, emit_splice
-from jittensor_kernels.cpu.engine.walk import emit_call
 from jittensor_kernels.record import WORD
 
 REGISTERS = 32

@@ -1,5 +1,8 @@
 """Blocking for a transposition that writes its tiles straight to the destination."""
 
+from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, log2, smaller
+from jittensor_kernels.cpu.engine.workspace import new_job
+from jittensor_kernels.cpu.families.tiles.blocking import set_strips, tile_code, walker
 from jittensor_kernels.cpu.families.tiles.job import (
     MAX_COLUMNS,
     MAX_ROWS,
@@ -9,11 +12,8 @@ from jittensor_kernels.cpu.families.tiles.job import (
 )
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import Native, helper
-from jittensor_kernels.cpu.families.tiles.blocking import set_strips, tile_code, walker
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, log2, smaller
-from jittensor_kernels.cpu.engine.workspace import new_job
-from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 
 STRIP_BYTES = 128
 STRIP_ROWS = 32

@@ -4,11 +4,11 @@ Each line is begun by the tile above, which waits in scratch as a line for each 
 tile above or below completes is written through the cache.
 """
 
+from jittensor_kernels.cpu.engine.walk import call_function, divide, divide_up, smaller
 from jittensor_kernels.cpu.families.tiles.job import TilesJob
 from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.jit import helper, subroutine
 from jittensor_kernels.cpu.simd.memory import copy_short, prefetch_for_write, stack_space
-from jittensor_kernels.cpu.engine.walk import call_function, divide, divide_up, smaller
 from jittensor_kernels.record import WORD, Words
 
 _place_space = stack_space(LINE * WORD)

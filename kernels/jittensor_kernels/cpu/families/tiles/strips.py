@@ -1,8 +1,8 @@
 """Finds a unit of a transposition: a strip of rows across a band of columns."""
 
+from jittensor_kernels.cpu.engine.walk import divide, locate, smaller
 from jittensor_kernels.cpu.families.tiles.job import StripsJob
 from jittensor_kernels.cpu.jit import helper
-from jittensor_kernels.cpu.engine.walk import divide, locate, smaller
 
 
 @helper
