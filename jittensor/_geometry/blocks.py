@@ -140,7 +140,7 @@ def _cutter(
                 )
             stored[number] = own._replace(swaps=False)
             lines.append("zero = zeros((), dst.dtype)")
-    namespace: dict[str, Any] = {"entry point": entry, "zeros": np.zeros}
+    namespace: dict[str, Any] = {"entry": entry, "zeros": np.zeros}
     body = [*dict.fromkeys(lines), f"return [{', '.join(pieces)}]"]
     exec("\n    ".join(["def cut(x, dst, counts):", *body]), namespace)
     cut: Cutter = namespace["cut"]

@@ -8,7 +8,7 @@ from jittensor_kernels.cpu.catalogue import catalogue
 from jittensor_kernels.cpu.compiler import supply
 from jittensor_kernels.cpu.host import host
 
-TRANSPOSING, CONVERTING = "ladder", "leaf"
+TRANSPOSING, CONVERTING = "cpu.families.tiles.ladder", "cpu.simd.leaf"
 
 
 def entry_of(kernel):
