@@ -62,7 +62,7 @@ _ON_DEMAND = {
     "jittensor._tensor.tensor": ("Tensor",),
     "jittensor._vector_view": ("VectorView",),
     "jittensor._warmup": ("warmup",),
-    "jittensor_kernels.cpu.threads": ("get_num_threads", "set_num_threads"),
+    "jittensor_kernels.cpu.threads.count": ("get_num_threads", "set_num_threads"),
 }
 """Where each name lives, but for the operations. A program loads only the parts that it uses."""
 
