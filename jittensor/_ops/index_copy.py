@@ -16,10 +16,14 @@ from jittensor._call.scaling import Scaling, scaling_of
 from jittensor._devices.device import CPU, Device
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.axes import Dim, axis_of
-from jittensor._geometry.views import View
+from jittensor._geometry.views import ALL, BEFORE, View, span
 from jittensor._ops.assign import assigned
 
 _VALUES = (*LITERALS, str, bytes)
+
+_MANY_INDICES = 2**16
+_MAX_REREADS = 2**28
+"""Overlapping windows can show far more indices than memory holds, and each takes its time."""
 
 
 def index_copy(
@@ -88,7 +92,26 @@ def _recipe(views: tuple[View, View], own: Tags, args: tuple[Any, View]) -> Reci
     shape = shape[:axis] + indices.shape + shape[axis + 1 :]
     if source.shape != shape:
         source = assigned(source, shape)
+    if isinstance(indices, ndarray) and indices.size > _MANY_INDICES:
+        source, indices = _without_repeats(source, axis, indices)
     return (PUT, source, axis, indices, target), None, None
+
+
+def _without_repeats(source: View, axis: int, indices: View) -> tuple[View, View]:
+    """Along an axis on which the indices are broadcast, only the last write counts."""
+    last = tuple([ALL if stride else slice(-1, None) for stride in indices.strides])
+    if 0 in indices.strides:
+        owner, indices = getattr(indices, "owner", None), indices[last]
+        if owner is not None:  # A view of a GPU's array does not carry it.
+            indices.owner = owner  # type: ignore[attr-defined]
+        source = source[(*BEFORE[axis], *last)]
+    low, high = span(indices.shape, indices.strides, 1)
+    if indices.size > _MAX_REREADS + high - low:
+        raise ValueError(
+            f"indices of shape {indices.shape} are overlapping windows of only {high - low} bytes, "
+            "so nearly every write would be overwritten: pass each index once"
+        )
+    return source, indices
 
 
 def _numbering(views: tuple[View, View], own: Tags, args: Any, scaling: Scaling) -> Source:

@@ -1,14 +1,19 @@
 """repeat_interleave: each index of an axis several times in a row."""
 
+import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jittensor._arrays.kinds import kind_of
 from jittensor._call.call import call, routed
-from jittensor._call.operation import JOIN, PICK, Operation, Recipe, Source
-from jittensor._call.scaling import scaling_of
-from jittensor._checks import brief, check_size, integer
+from jittensor._call.operation import CUT, JOIN, PICK, Operation, Recipe, Source
+from jittensor._call.refusals import may_share
+from jittensor._call.scaling import Scaling, scaling_of
+from jittensor._checks import Shape, brief, check_size, integer
+from jittensor._devices.device import CPU
 from jittensor._geometry import tags
 from jittensor._geometry.axes import Dim, axis_of, replaced
 from jittensor._geometry.tags import Tag
@@ -16,6 +21,9 @@ from jittensor._geometry.views import BEFORE, View, repeated
 
 _LONG_RUN = 1024
 """From this mean count on, a view for each entry costs less than an index for each repeat."""
+
+_BATCH_ENTRIES, _BATCH_REPEATS = 2**15, 2**18
+"""A batch has at most so many, which keeps its table of indices at 2 MiB."""
 
 
 def repeat_interleave(
@@ -46,10 +54,11 @@ def repeat_interleave(
     >>> jt.repeat_interleave(np.array([7, 8, 9]), [2, 0, 1], 0)
     array([7, 7, 9])
     """
-    route = call
+    route, scaling = call, scaling_of(scale, bias, scale_dim)
     if type(repeats) is not int:
         repeats, route = routed(repeats)
-    scaling = scaling_of(scale, bias, scale_dim)
+        if route is call and repeats.size > _BATCH_REPEATS // _LONG_RUN:
+            route = _in_batches
     return route(REPEAT_INTERLEAVE, x, (repeats, dim), out, dtype, scaling)
 
 
@@ -72,7 +81,7 @@ def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any]) -> Recipe:
     return repeated(x, axis + 1, counts), tuple(shape), tag
 
 
-def _each_by_its_own(x: View, axis: int, counts: NDArray[Any]) -> Source:
+def _check_counts(x: View, axis: int, counts: NDArray[Any]) -> None:
     extent = x.shape[axis]
     if counts.shape != (extent,):
         raise ValueError(
@@ -81,18 +90,73 @@ def _each_by_its_own(x: View, axis: int, counts: NDArray[Any]) -> Source:
         )
     if counts.dtype.kind not in "biu" and extent:
         raise TypeError(f"repeats must be integers of up to 64 bits, not {counts.dtype}")
-    counts = counts.astype(np.int64)
+
+
+def _total(x: View, axis: int, counts: NDArray[Any]) -> int:
+    if counts.min() < 0:
+        raise ValueError(f"repeats must be from 0 to 2**63 - 1, not {counts.min()}")
+    total = int(counts.sum(dtype=np.float64))
+    check_size(replaced(x.shape, axis, total), 1)
+    return total
+
+
+def _each_by_its_own(x: View, axis: int, counts: NDArray[Any]) -> Source:
+    _check_counts(x, axis, counts)
+    extent, counts = len(counts), counts.astype(np.int64)
     # A negative count has the highest bit, so one pass finds those and the long runs.
-    if int(np.bitwise_or.reduce(counts.view(np.uint64))) >= _LONG_RUN:
-        if counts.min() < 0:
-            raise ValueError(f"repeats must be from 0 to 2**63 - 1, not {counts.min()}")
-        total = int(counts.sum(dtype=np.float64))
-        check_size(replaced(x.shape, axis, total), 1)
-        if total >= _LONG_RUN * extent:
-            runs = enumerate(counts.tolist())
-            parts = [repeated(x[BEFORE[axis] + (at, ...)], axis, count) for at, count in runs]
-            return JOIN, tuple(parts), axis
+    has_long_runs = int(np.bitwise_or.reduce(counts.view(np.uint64))) >= _LONG_RUN
+    if has_long_runs and _total(x, axis, counts) >= _LONG_RUN * extent:
+        runs = enumerate(counts.tolist())
+        parts = [repeated(x[BEFORE[axis] + (at, ...)], axis, count) for at, count in runs]
+        return JOIN, tuple(parts), axis
     return PICK, x, axis, np.arange(extent).repeat(counts)
 
 
+def _in_batches(operation: Operation, x: Any, args: Any, out: Any, dtype: Any, scaling: Any) -> Any:
+    """Take the place of `call`, so that the table of indices does not grow with the result."""
+    counts, dim = args
+    is_long = counts.size > _BATCH_ENTRIES or (
+        counts.dtype.kind in "iu" and counts.sum() > _BATCH_REPEATS
+    )
+    is_readable = is_long and (scaling is None or isinstance(scaling, Scaling))
+    operand = kind_of(x).read(x) if is_readable else None
+    if operand is None or operand.device is not CPU or (dim is None and operand.view.ndim != 1):
+        return call(operation, x, args, out, dtype, scaling)
+    view, tag, _, _ = operand
+    axis = axis_of(0 if dim is None else dim, view.ndim, tag)
+    _check_counts(view, axis, counts)
+    shape = replaced(view.shape, axis, _total(view, axis, counts))
+    result = call(_UNFILLED, x, (shape, axis), out, dtype, scaling)
+    dst = kind_of(result).read(result)
+    if not (dst and dst.view.flags.writeable) or any(
+        may_share(y, dst.view) for y in (view, counts)
+    ):
+        return call(operation, x, args, out, dtype, scaling)
+    tagged = dataclasses.replace(operation, fixed_tag=(tag,))
+    along = scaling and scaling.length and axis_of(scaling.dim, view.ndim, tag) == axis
+    for entries, repeats in _batches(counts):
+        own = scaling._replace(pairs=scaling.pairs[entries]) if along else scaling
+        part, filled = view[(*BEFORE[axis], entries)], dst.view[(*BEFORE[axis], repeats)]
+        call(tagged, part, (counts[entries], axis), filled, None, own)
+    return result
+
+
+def _batches(counts: NDArray[Any]) -> Iterator[tuple[slice, slice]]:
+    """Yield ranges of entries, each with the range of the result that it fills."""
+    done = 0
+    for first in range(0, len(counts), _BATCH_ENTRIES):
+        ends, start = done + counts[first : first + _BATCH_ENTRIES].cumsum(dtype=np.int64), 0
+        while start < len(ends):
+            stop = max(int(ends.searchsorted(done + _BATCH_REPEATS, "right")), start + 1)
+            yield slice(first + start, first + stop), slice(done, done := int(ends[stop - 1]))
+            start = stop
+
+
+def _unfilled(x: View, tag: Tag | None, args: tuple[Shape, int]) -> Recipe:
+    """Have the result checked or made, and write nothing."""
+    shape, axis = args
+    return (CUT, (x,), lambda _: []), shape, tag and tags.after_changing(tag, (axis,))
+
+
 REPEAT_INTERLEAVE = Operation("repeat_interleave", _recipe)
+_UNFILLED = Operation("repeat_interleave", _unfilled)

@@ -1,5 +1,6 @@
 """roll: the items that pass one end of an axis come back at the other."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +11,11 @@ from jittensor._checks import brief, integer, integers, per_axis
 from jittensor._geometry import tags
 from jittensor._geometry.axes import Dim, axis_of
 from jittensor._geometry.tags import Tag
-from jittensor._geometry.views import BEFORE, View
+from jittensor._geometry.views import BEFORE, View, flipped
+
+_FEW_AXES = 4
+_MAX_PIECES = 2**16
+"""Each axis that moves doubles the number of pieces, and a piece takes about 2 KB."""
 
 
 def roll(
@@ -55,6 +60,15 @@ def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any]) -> Recipe:
         return (CUT, (x,), lambda dst: _flat(x, dst, shift)), None, tag
     moved = axis_shifts(x, tag, shifts, dims)
     tag = tag and tags.after_changing(tag, moved)
+    if len(moved) > _FEW_AXES:
+        # Rolling an axis of two items reverses it, which needs no pieces.
+        x = flipped(x, [axis for axis in moved if x.shape[axis] == 2])
+        moved = {axis: shift for axis, shift in moved.items() if x.shape[axis] != 2}
+        if 2 ** len(moved) > _MAX_PIECES:
+            raise ValueError(
+                f"one call can roll at most {_MAX_PIECES.bit_length() - 1} axes of more than two "
+                f"items, not {len(moved)}: roll the others in a second call"
+            )
     if len(moved) != 1:
         return (CUT, (x,), lambda dst: _on_axes(x, dst, moved)), None, tag
     ((axis, shift),) = moved.items()
@@ -102,7 +116,13 @@ def _on_axes(x: View, dst: View, moved: dict[int, int]) -> list[Piece]:
 
 def _flat(x: View, dst: View, shift: int) -> list[Piece]:
     if not dst.flags.c_contiguous:
-        return list(_carried(x, dst, x.ndim - 1, shift))
+        pieces = list(itertools.islice(_carried(x, dst, x.ndim - 1, shift), _MAX_PIECES + 1))
+        if len(pieces) > _MAX_PIECES:
+            raise ValueError(
+                f"rolling all the items of {x.ndim} axes into an out with these strides takes "
+                f"over {_MAX_PIECES} pieces: pass a C-contiguous out"
+            )
+        return pieces
     # Cut the input where it wraps: each axis gives the rows before that item, and those after.
     before, after, at = [], [], x.size - shift
     while at:

@@ -1,6 +1,7 @@
 """Sample arrays, exact comparison, and strategies that the API tests share."""
 
 import math
+import tracemalloc
 
 import ml_dtypes
 import numpy as np
@@ -38,6 +39,16 @@ def same(actual, expected):
     bits = f"V{actual.itemsize}"
     if actual.view(bits).ravel().tobytes() != expected.view(bits).ravel().tobytes():
         raise AssertionError(f"got\n{actual!r}\nbut expected\n{expected!r}")
+
+
+def peak_memory(use):
+    """Return the most bytes that `use` had from Python and NumPy at once."""
+    tracemalloc.start()
+    try:
+        use()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 @st.composite

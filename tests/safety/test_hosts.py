@@ -62,7 +62,8 @@ def test_a_fork_during_the_programs_own_compile(folder):
 
 
 @pytest.mark.parametrize(
-    "lock", ["llvmlite.binding.ffi:lib._lock", "jittensor_kernels.cpu.threads.workers:workers._growing"]
+    "lock",
+    ["llvmlite.binding.ffi:lib._lock", "jittensor_kernels.cpu.threads.workers:workers._growing"],
 )
 def test_a_fork_while_another_thread_holds(lock):
     run("fork_under_lock", lock)
