@@ -79,7 +79,7 @@ def _memory_order(x: View) -> list[int]:
 def _numbering(table: Any, shape: Shape) -> View | None:
     numbering: View | int | None = table and table[1]
     if isinstance(numbering, int):
-        return Scaling(table[0], numbering).numbering(shape, None)
+        return Scaling(table[0], numbering).coefficient_index(shape, None)
     return numbering
 
 

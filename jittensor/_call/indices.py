@@ -13,6 +13,7 @@ from jittensor._arrays.transfer import argument_values, on_host
 from jittensor._call.call import call, follow
 from jittensor._call.scaling import FollowedScaling
 from jittensor._devices.device import CPU
+from jittensor._dtypes import as_dtype
 from jittensor_kernels import entry
 
 
@@ -26,7 +27,7 @@ def routed_indices(indices: Any, scaling: object, *arrays: Any) -> tuple[Any, Ca
         return values, call if type(values) is np.ndarray else follow
     operand = kind.argument(indices)
     if operand is None:
-        return indices, follow
+        return indices if hasattr(indices, "shape") else kind.stacked(indices, indices), follow
     if operand.device is CPU:
         return operand.view, call
     if type(scaling) is FollowedScaling:
@@ -48,3 +49,9 @@ def _left_or_fetched(indices: Operand, arrays: tuple[Any, ...]) -> Any:
     left: Any = view.view()
     left.owner = owner
     return left
+
+
+def is_traced_integer(value: Any) -> bool:
+    """Say whether this is an array in the place of an integer, whose value cannot be read."""
+    is_lone = getattr(value, "ndim", None) == 0 and kind_of(value).is_followed(value)
+    return is_lone and as_dtype(value.dtype).kind in "iu"

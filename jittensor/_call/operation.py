@@ -1,12 +1,14 @@
 """What an operation is: geometry on views, which serves every device and kind of array."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jittensor._checks import Shape
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
+from jittensor._primitives.expression import Expression
+from jittensor._primitives.sources import decoded
 from jittensor_kernels.structs import Role, SourceForm
 
 PICK, ALONG, PUT, JOIN, STACK, RAGGED, PADDED, CUT = map(int, SourceForm)
@@ -31,12 +33,22 @@ class Operation:
     recipe: Callable[[Any, Any, Any], Recipe]
     """Takes the input's view, its tag and the call's arguments, and checks the arguments.
 
-    It must not depend on the view's strides or dtype, since it is also applied to a numbering.
+    It must not depend on the view's strides or dtype, since it is also applied to a coefficient
+    index and to an `Expression`.
     """
     takes_list: bool = False
     """Whether the input is a tuple of arrays, so that `recipe` gets a tuple of views and `Tags`."""
-    numbering: Callable[[Any, Any, Any, Any], Source | int] | None = None
-    """Also takes a `Scaling`, and returns the numbered source, if `recipe` would not find it."""
+    decomposition: Callable[[Any, Any], Expression] | None = None
+    """Takes the input as an `Expression` and the arguments, and gives the result in primitives.
+
+    It is needed only where the recipe lists pieces, or would have to read a traced argument.
+    """
+    coefficient_index: Callable[[Any, Any, Any, Any], Any] | None = None
+    """Takes what `recipe` does and a `Scaling`, and returns the coefficient index of each input.
+
+    By default that is the scaling's own index for the input's shape and tag. An integer is the
+    axis of the recipe's view that the coefficients lie along.
+    """
     order: Callable[[View, Tag | None, Any], Shape] | None = None
     """Returns the order of a new result's axes in memory, if it is not row-major."""
     zeroes_padding: bool = False
@@ -52,3 +64,10 @@ class Operation:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "is_particular", bool(self.order or self.fixed_tag))
+
+    def expression(self, inputs: Sequence[Expression], args: Any) -> Expression:
+        """Return a call as a tree of primitives, for a back end that has no memory to view."""
+        x = tuple(inputs) if self.takes_list else inputs[0]
+        if self.decomposition:
+            return self.decomposition(x, args)
+        return decoded(*self.recipe(x, None, args))

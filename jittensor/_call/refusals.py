@@ -14,6 +14,7 @@ from jittensor._checks import MismatchError, Shape, check_size, index_error, pos
 from jittensor._devices.device import CPU
 from jittensor._dtypes import DType, movable
 from jittensor._geometry.views import View
+from jittensor._primitives.forms import along_error, ragged_error, shape_error
 from jittensor_kernels import entry
 from jittensor_kernels.conversions import conversion_for
 from jittensor_kernels.entry import Refusal
@@ -171,19 +172,6 @@ def out_shape_error(own: Shape, wanted: Shape) -> ValueError:
     return ValueError(f"out has shape {own}, but the result has {wanted}")
 
 
-def along_error(indices: Shape, shape: Shape, axis: int) -> ValueError:
-    return ValueError(
-        f"indices of shape {indices} do not suit shape {shape}: they need "
-        f"its rank, and on every axis but {axis} the sizes must be equal or 1"
-    )
-
-
-def ragged_error(number: int, x: View, first: View, wanted: Shape) -> ValueError:
-    fits = f"does not fit in shape {wanted[1:]}"
-    fault = fits if x.ndim == first.ndim else f"input 0 has another rank, {first.ndim}"
-    return ValueError(f"input {number} has shape {x.shape}, and {fault}")
-
-
 def _advice_on_mixing(inputs: tuple[View, ...]) -> str:
     try:
         for dtype in {x.dtype for x in inputs}:
@@ -191,14 +179,6 @@ def _advice_on_mixing(inputs: tuple[View, ...]) -> str:
     except TypeError:
         return "jittensor does not convert these, so give them one dtype first, with their astype"
     return "choose the result's with dtype= or out="
-
-
-def shape_error(number: int, x: View, first: View, joined: int | None) -> ValueError:
-    rule = "only arrays of one shape can be stacked"
-    return ValueError(
-        f"input {number} has shape {x.shape} and input 0 has {first.shape}: "
-        + (rule if joined is None else f"they may differ only on axis {joined}")
-    )
 
 
 def native_indices(indices: NDArray[Any], extent: int, axis: int) -> NDArray[Any]:

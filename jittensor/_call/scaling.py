@@ -1,7 +1,7 @@
 """`scale` and `bias`: a table of pairs, and which of them each item takes.
 
-A numbering is an imagined array of the input's shape, whose addresses count pairs. An operation
-treats it as it does the input, so each item's pair follows it to the result.
+A coefficient index is a view with the input's shape, whose offset at each item is the index of that
+item's pair. The recipe transforms it like the input, so each pair stays with its items.
 """
 
 from collections.abc import Iterator
@@ -36,19 +36,10 @@ class Scaling(NamedTuple):
     def length(self) -> int | None:
         return len(self.pairs) if self.pairs.ndim > 1 else None
 
-    def numbering(self, shape: Shape, tag: Tag | None) -> View:
-        """Return the numbering of an input, which must have an index for each pair."""
-        dim, strides = self.dim, [0] * len(shape)
-        if isinstance(dim, str) and tag:
-            tag.layout.axis(dim)
-            size = tag.sizes(shape)[dim.upper()]
-            for axis, weight in tag.layout._digits(dim.upper()):
-                strides[axis] = weight
-        else:
-            axis = axis_of(dim, len(shape))
-            size, strides[axis] = shape[axis], 1
-        if self.length not in (None, size):
-            check_length(self.length, size, dim, shape)
+    def coefficient_index(self, shape: Shape, tag: Tag | None) -> View:
+        strides = [0] * len(shape)
+        for axis, weight in scaled_axes(self.dim, self.length, shape, tag):
+            strides[axis] = weight
         return opaque(ORIGIN, shape, tuple(strides), _BYTE)
 
 
@@ -74,6 +65,20 @@ class FollowedScaling(NamedTuple):
 def is_followed(values: Any) -> bool:
     """Say whether `real_values` has left its argument unread."""
     return type(values) is not float and type(values) is not np.ndarray
+
+
+def scaled_axes(
+    dim: Dim | None, length: int | None, shape: Shape, tag: Tag | None
+) -> list[tuple[int, int]]:
+    """Return the axes that `length` pairs lie along, each with the pairs that one step passes."""
+    if isinstance(dim, str) and tag:
+        tag.layout.axis(dim)
+        size, axes = tag.sizes(shape)[dim.upper()], tag.layout._digits(dim.upper())
+    else:
+        axis = axis_of(dim, len(shape))
+        size, axes = shape[axis], [(axis, 1)]
+    check_length(length, size, dim, shape)
+    return axes
 
 
 def check_length(length: int | None, size: int, dim: Dim | None, shape: Shape) -> None:
@@ -153,10 +158,11 @@ def numbered(scaling: Scaling, operation: Operation, view: Any, tag: Any, args: 
     if dim is None:
         return args, (pairs, None, ORIGIN)
     args = _repeatable(args)
-    if operation.numbering:
-        source = operation.numbering(view, tag, args, scaling)
+    if operation.coefficient_index:
+        index = operation.coefficient_index(view, tag, args, scaling)
     else:
-        source = operation.recipe(scaling.numbering(view.shape, tag), tag, args)[0]
+        index = scaling.coefficient_index(view.shape, tag)
+    source = index if type(index) is int else operation.recipe(index, tag, args)[0]
     if pairs.ndim == 1:
         return args, (pairs, None, ORIGIN)
     if tag and isinstance(dim, str) and type(source) is not int:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from jittensor._call.call import call, listed
-from jittensor._call.operation import JOIN, Operation, Recipe, Source, Tags
-from jittensor._call.refusals import shape_error
+from jittensor._call.operation import JOIN, Operation, Recipe, Tags
 from jittensor._call.scaling import Scaling, scaling_of
 from jittensor._geometry import tags
 from jittensor._geometry.axes import Dim, axis_of, replaced
 from jittensor._geometry.tags import check_same_sizes, shared_tag
 from jittensor._geometry.views import View, narrowed
+from jittensor._primitives.forms import shape_error
 
 
 def concat(
@@ -60,22 +60,31 @@ def _recipe(views: tuple[View, ...], own: Tags, dim: Any) -> Recipe:
     return (JOIN, views, axis), None, tag
 
 
-def _numbering(views: tuple[View, ...], own: Tags, dim: Any, scaling: Scaling) -> Source:
+def _coefficient_index(
+    views: tuple[View, ...], own: Tags, dim: Any, scaling: Scaling
+) -> tuple[View, ...]:
     """Along the joined axis, a pair goes with each index of every input alike, or of them all."""
-    source, _, tag = _recipe(views, own, dim)
-    axis, first = source[2], views[0]
-    if axis is None:
-        pairs = zip(views, own or [None] * len(views), strict=True)
-        return JOIN, tuple([scaling.numbering(x.shape, tag) for x, tag in pairs]), None
+    if dim is None:
+        return index_of_each(views, own, dim, scaling)
+    (_, _, axis), _, tag = _recipe(views, own, dim)
+    first = views[0]
     for number, x in enumerate(views):
         if x.ndim != first.ndim:
             raise shape_error(number, x, first, axis)
     edges = [0, *itertools.accumulate(x.shape[axis] for x in views)]
-    if scaling.length != edges[-1]:
-        shared = own and shared_tag(own, first.ndim)
-        return JOIN, tuple([scaling.numbering(x.shape, shared or None) for x in views]), axis
-    whole = scaling.numbering(replaced(first.shape, axis, edges[-1]), tag)
-    return JOIN, tuple([narrowed(whole, axis, *ends) for ends in itertools.pairwise(edges)]), axis
+    is_along = isinstance(scaling.dim, str) or axis_of(scaling.dim, first.ndim) == axis
+    if not is_along or scaling.length != edges[-1]:
+        shared = shared_tag(own, first.ndim) if own else None
+        return tuple([scaling.coefficient_index(x.shape, shared) for x in views])
+    whole = scaling.coefficient_index(replaced(first.shape, axis, edges[-1]), tag)
+    return tuple([narrowed(whole, axis, *ends) for ends in itertools.pairwise(edges)])
 
 
-CONCAT = Operation("concat", _recipe, takes_list=True, numbering=_numbering)
+def index_of_each(
+    views: tuple[View, ...], own: Tags, _: object, scaling: Scaling
+) -> tuple[View, ...]:
+    pairs = zip(views, own or [None] * len(views), strict=True)
+    return tuple([scaling.coefficient_index(x.shape, tag) for x, tag in pairs])
+
+
+CONCAT = Operation("concat", _recipe, takes_list=True, coefficient_index=_coefficient_index)

@@ -11,7 +11,7 @@ from jittensor._arrays.operand import of_ndarray
 from jittensor._arrays.transfer import argument_values, host_values, transferred
 from jittensor._call.call import call, route_for
 from jittensor._call.indices import routed_indices
-from jittensor._call.operation import PUT, Operation, Recipe, Source, Tags
+from jittensor._call.operation import PUT, Operation, Recipe, Tags
 from jittensor._call.scaling import Scaling, scaling_of
 from jittensor._devices.device import CPU, Device
 from jittensor._dtypes import as_dtype
@@ -114,9 +114,14 @@ def _without_repeats(source: View, axis: int, indices: View) -> tuple[View, View
     return source, indices
 
 
-def _numbering(views: tuple[View, View], own: Tags, args: Any, scaling: Scaling) -> Source:
+def _coefficient_index(
+    views: tuple[View, View], own: Tags, _: object, scaling: Scaling
+) -> tuple[View, View]:
+    """The target is not scaled, and stands for itself."""
     target, source = views
-    return _recipe((target, scaling.numbering(source.shape, own[1] if own else None)), own, args)[0]
+    return target, scaling.coefficient_index(source.shape, own[1] if own else None)
 
 
-INDEX_COPY = Operation("index_copy", _recipe, takes_list=True, numbering=_numbering, updates=True)
+INDEX_COPY = Operation(
+    "index_copy", _recipe, takes_list=True, coefficient_index=_coefficient_index, updates=True
+)

@@ -11,7 +11,7 @@ from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.meanings import check_one_unit
 from jittensor._arrays.operand import new_tuple
 from jittensor._call.call import call
-from jittensor._call.operation import Operation, Recipe, Source
+from jittensor._call.operation import Recipe
 from jittensor._call.scaling import (
     FollowedScaling,
     Scaling,
@@ -20,10 +20,12 @@ from jittensor._call.scaling import (
     real_values,
 )
 from jittensor._checks import MismatchError, brief, flag
+from jittensor._dtypes import DType
 from jittensor._geometry.layout import Layout
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 from jittensor._ops.to_layout import TO_LAYOUT, change_of, source_tag
+from jittensor._primitives.expression import Expression
 from jittensor_kernels import entry
 
 _FLOAT32, _UINT8 = np.dtype(np.float32), np.dtype(np.uint8)
@@ -126,28 +128,43 @@ def _checked(mean: Any, std: Any) -> list[Any]:
 
 def _of_bytes(x: View, tag: Tag | None, args: tuple[Any, ...]) -> Recipe:
     recipe = TO_LAYOUT.recipe(x, tag, args)
+    # A coefficient index is of bytes too.
     if x.dtype is not _UINT8 and x.dtype != _UINT8:
-        raise MismatchError(
-            f"normalize needs value_range=(lo, hi) for {x.dtype}, such as (0, 1): "
-            "only uint8 has a default"
-        )
+        raise _range_error(x.dtype)
     return recipe
 
 
-def _numbering(x: View, tag: Tag | None, args: tuple[Any, ...], scaling: Scaling) -> Source | int:
+def _decomposition_of_bytes(x: Expression, args: tuple[Any, ...]) -> Expression:
+    result = TO_LAYOUT.expression([x], args)
+    if x.dtype != _UINT8:
+        raise _range_error(x.dtype)
+    return result
+
+
+def _range_error(dtype: DType) -> MismatchError:
+    return MismatchError(
+        f"normalize needs value_range=(lo, hi) for {dtype}, such as (0, 1): "
+        "only uint8 has a default"
+    )
+
+
+def _coefficient_index(
+    x: View, tag: Tag | None, args: tuple[Any, ...], scaling: Scaling
+) -> View | int:
     layout, source, sizes, swap_rb = args
     change = change_of(x, tag, layout, source)
     if change.channels and not swap_rb and sizes is None and x.ndim == len(change.source._axes):
         own, moved = change.channels
         if (
             change.plain_tag
+            and isinstance(x, np.ndarray)
             and not (tag and tag.blocked_sizes)
             and x.shape[own] == len(scaling.pairs)
         ):
             return moved
     named = source_tag(x, tag, change.source, change.target, sizes)
     check_channels(named.sizes(x.shape), scaling.length)
-    return TO_LAYOUT.recipe(scaling.numbering(x.shape, named), tag, args)[0]
+    return scaling.coefficient_index(x.shape, named)
 
 
 def check_channels(sizes: Mapping[str, int], length: int | None) -> None:
@@ -158,5 +175,7 @@ def check_channels(sizes: Mapping[str, int], length: int | None) -> None:
         )
 
 
-NORMALIZE = Operation("normalize", TO_LAYOUT.recipe, numbering=_numbering, zeroes_padding=True)
-NORMALIZE_BYTES = dataclasses.replace(NORMALIZE, recipe=_of_bytes)
+NORMALIZE = dataclasses.replace(TO_LAYOUT, name="normalize", coefficient_index=_coefficient_index)
+NORMALIZE_BYTES = dataclasses.replace(
+    NORMALIZE, recipe=_of_bytes, decomposition=_decomposition_of_bytes
+)

@@ -16,12 +16,12 @@ from jittensor._geometry import tags
 from jittensor._geometry.axes import Dim, axes_of, check_broadcast
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View, broadcast, narrowed
+from jittensor._primitives.expression import Expression
+from jittensor._primitives.forms import Widths
+from jittensor._primitives.sources import decoded, padded
 from jittensor_kernels.structs import PadMode
 
 MODES = {mode.name.lower(): int(mode) for mode in PadMode}
-
-Widths = tuple[tuple[int, int], ...]
-"""What goes before and after the input, on each axis."""
 
 _SCALARS = (int, float, str, bytes)
 
@@ -179,4 +179,13 @@ def _width_error(widths: Any, ndim: int) -> ValueError:
     )
 
 
-PAD = Operation("pad", _recipe)
+def _decomposition(x: Any, args: tuple[Any, Any, Any]) -> Expression:
+    """The recipe asks whether each width crops, which would tie a graph to the answer."""
+    widths, mode, value = args
+    widths = as_widths(widths, x.ndim, None)
+    if mode == "constant" and any(type(width) is not int for pair in widths for width in pair):
+        return padded(x, widths, mode, value)
+    return decoded(*_recipe(x, None, (widths, mode, value)))
+
+
+PAD = Operation("pad", _recipe, decomposition=_decomposition)

@@ -5,12 +5,13 @@ from typing import Any
 
 from jittensor._arrays.constants import as_constant
 from jittensor._call.call import call, listed
-from jittensor._call.operation import RAGGED, Operation, Recipe, Source, Tags
-from jittensor._call.scaling import Scaling, scaling_of
+from jittensor._call.operation import RAGGED, Operation, Recipe, Tags
+from jittensor._call.scaling import scaling_of
 from jittensor._checks import Shape, as_shape, brief, check_size, integers
 from jittensor._geometry.axes import Dim, check_broadcast
 from jittensor._geometry.tags import shared_tag
 from jittensor._geometry.views import View, broadcast
+from jittensor._ops.concat import index_of_each
 from jittensor._ops.pad import routed_value
 
 HALVES_BEFORE = {"right": 0, "center": 1, "left": 2}
@@ -105,9 +106,4 @@ def _checked_shape(given: Any, multiples: Shape) -> Shape:
     return shape
 
 
-def _numbering(views: tuple[View, ...], own: Tags, _: object, scaling: Scaling) -> Source:
-    pairs = zip(views, own or [None] * len(views), strict=True)
-    return RAGGED, tuple([scaling.numbering(x.shape, tag) for x, tag in pairs])
-
-
-PAD_STACK = Operation("pad_stack", _recipe, takes_list=True, numbering=_numbering)
+PAD_STACK = Operation("pad_stack", _recipe, takes_list=True, coefficient_index=index_of_each)

@@ -7,14 +7,17 @@ from numpy import ndarray
 
 from jittensor._arrays.kind import LITERALS
 from jittensor._call.call import call, listed
-from jittensor._call.operation import CUT, INPUT, Operation, Piece, Recipe, Source, Tags
-from jittensor._call.refusals import shape_error
+from jittensor._call.operation import CUT, INPUT, Operation, Piece, Recipe, Tags
 from jittensor._call.scaling import FollowedScaling, Scaling, scaling_of
 from jittensor._checks import brief, check_size
 from jittensor._geometry.axes import inverse
 from jittensor._geometry.patterns import axis_names, regrouped
 from jittensor._geometry.tags import Tag, check_same_sizes, shared_tag
 from jittensor._geometry.views import View, imagined, repeated
+from jittensor._ops.stack import shared_index
+from jittensor._primitives.expression import Expression
+from jittensor._primitives.forms import shape_error
+from jittensor._primitives.sources import decoded, stacked
 
 _OPTIONS = frozenset({"out", "dtype", "scale", "bias", "scale_dim"})
 _LISTS = (list, tuple)
@@ -97,20 +100,20 @@ def of_list(views: tuple[View, ...], own: Tags, args: Any, repeats: bool = False
     return (CUT, views, cut), shape, None
 
 
-def list_numbering(
-    views: tuple[View, ...], own: Tags, args: Any, scaling: Scaling, repeats: bool = False
-) -> Source:
+def of_stacked(views: tuple[Any, ...], args: Any, repeats: bool = False) -> Expression:
+    whole: Any = stacked(views, 0)
+    return decoded(*of_array(whole, None, args, repeats))
+
+
+def list_index(views: tuple[View, ...], own: Tags, args: Any, scaling: Scaling) -> tuple[View, ...]:
     """A number counts the axes of the pattern's left side, where the list is the first."""
-    shape = views[0].shape
     if isinstance(scaling.dim, str):
-        each = (scaling.numbering(shape, shared_tag(own, len(shape)) if own else None),) * len(
-            views
-        )
-    else:
-        stacked = scaling.numbering((len(views), *shape), None)
-        each = tuple([stacked[number, ...] for number in range(len(views))])
-    return of_list(each, None, args, repeats)[0]
+        return shared_index(views, own, args, scaling)
+    whole = scaling.coefficient_index((len(views), *views[0].shape), None)
+    return tuple([whole[number, ...] for number in range(len(views))])
 
 
 REARRANGE = Operation("rearrange", of_array)
-REARRANGE_LIST = Operation("rearrange", of_list, takes_list=True, numbering=list_numbering)
+REARRANGE_LIST = Operation(
+    "rearrange", of_list, takes_list=True, decomposition=of_stacked, coefficient_index=list_index
+)

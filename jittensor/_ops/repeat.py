@@ -9,9 +9,10 @@ from jittensor._call.call import call, listed
 from jittensor._call.operation import Operation
 from jittensor._ops.rearrange import (
     is_array_list,
-    list_numbering,
+    list_index,
     of_array,
     of_list,
+    of_stacked,
     pattern_options,
 )
 
@@ -45,5 +46,6 @@ REPEAT_LIST = Operation(
     "repeat",
     partial(of_list, repeats=True),
     takes_list=True,
-    numbering=partial(list_numbering, repeats=True),
+    decomposition=partial(of_stacked, repeats=True),
+    coefficient_index=list_index,
 )

@@ -12,12 +12,16 @@ from jittensor._call.call import call, routed
 from jittensor._call.operation import CUT, JOIN, PICK, Operation, Recipe, Source
 from jittensor._call.refusals import may_share
 from jittensor._call.scaling import Scaling, scaling_of
-from jittensor._checks import Shape, brief, check_size, integer
+from jittensor._checks import SYMBOLS, Shape, brief, check_size, integer
 from jittensor._devices.device import CPU
+from jittensor._dtypes import as_dtype
 from jittensor._geometry import tags
 from jittensor._geometry.axes import Dim, axis_of, replaced
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import BEFORE, View, repeated
+from jittensor._primitives.expression import Expression
+from jittensor._primitives.forms import Repeat
+from jittensor._primitives.sources import decoded
 
 _LONG_RUN = 1024
 """From this mean count on, a view for each entry costs less than an index for each repeat."""
@@ -158,5 +162,20 @@ def _unfilled(x: View, tag: Tag | None, args: tuple[Shape, int]) -> Recipe:
     return (CUT, (x,), lambda _: []), shape, tag and tags.after_changing(tag, (axis,))
 
 
-REPEAT_INTERLEAVE = Operation("repeat_interleave", _recipe)
+def _decomposition(x: Any, args: tuple[Any, Any]) -> Expression:
+    """Counts may be traced, which the recipe would have to read."""
+    counts, dim = args
+    if type(counts) is int or isinstance(counts, np.ndarray):
+        return decoded(*_recipe(x, None, args))
+    y: Expression = x.reshape((x.size,)) if dim is None else x
+    axis = axis_of(0 if dim is None else dim, y.ndim)
+    if type(counts).__name__ in SYMBOLS:
+        shape = replaced(y.shape, axis, y.shape[axis] * integer(counts, "repeats"))
+        return y.repeated(axis + 1, counts).reshape(shape)
+    if (dtype := as_dtype(counts.dtype)).kind not in "biu":
+        raise TypeError(f"repeats must be integers of up to 64 bits, not {dtype}")
+    return y.then(Repeat(axis, counts), replaced(y.shape, axis, -1))
+
+
+REPEAT_INTERLEAVE = Operation("repeat_interleave", _recipe, decomposition=_decomposition)
 _UNFILLED = Operation("repeat_interleave", _unfilled)

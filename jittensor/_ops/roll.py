@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jittensor._call.call import call
+from jittensor._call.call import call, route_for
+from jittensor._call.indices import is_traced_integer
 from jittensor._call.operation import CUT, INPUT, JOIN, Operation, Piece, Recipe
 from jittensor._call.scaling import scaling_of
 from jittensor._checks import brief, integer, integers, per_axis
@@ -12,6 +13,8 @@ from jittensor._geometry import tags
 from jittensor._geometry.axes import Dim, axis_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import BEFORE, View, flipped
+from jittensor._primitives.expression import Expression
+from jittensor._primitives.forms import Roll
 
 _FEW_AXES = 4
 _MAX_PIECES = 2**16
@@ -47,7 +50,8 @@ def roll(
     array([[3, 1, 2],
            [6, 4, 5]])
     """
-    return call(ROLL, x, (shifts, dims), out, dtype, scaling_of(scale, bias, scale_dim))
+    route = call if type(shifts) in (int, tuple, list) else route_for(shifts)
+    return route(ROLL, x, (shifts, dims), out, dtype, scaling_of(scale, bias, scale_dim))
 
 
 def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any]) -> Recipe:
@@ -83,14 +87,8 @@ def axis_shifts(x: View, tag: Tag | None, shifts: Any, dims: Any) -> dict[int, i
     elif dims is None:
         totals = dict.fromkeys(range(x.ndim), sum(integers(shifts, "shifts")))
     else:
-        each, named, totals = per_axis(shifts, "shifts"), per_axis(dims, "dims"), {}
-        if len(each) != len(named):
-            if 1 not in (len(each), len(named)):
-                raise ValueError(
-                    f"shifts {brief(each)} and dims {brief(named)} must be as many, or either one"
-                )
-            each, named = each * len(named), named * len(each)
-        for shift, dim in zip(each, named, strict=True):
+        totals = {}
+        for shift, dim in _paired(shifts, dims):
             axis = axis_of(dim, x.ndim, tag)
             totals[axis] = totals.get(axis, 0) + integer(shift, "a shift")
     moved, shape = {}, x.shape
@@ -98,6 +96,17 @@ def axis_shifts(x: View, tag: Tag | None, shifts: Any, dims: Any) -> dict[int, i
         if shift := total % shape[axis]:
             moved[axis] = shift
     return moved
+
+
+def _paired(shifts: Any, dims: Any) -> Iterator[tuple[Any, Any]]:
+    each, named = per_axis(shifts, "shifts"), per_axis(dims, "dims")
+    if len(each) != len(named):
+        if 1 not in (len(each), len(named)):
+            raise ValueError(
+                f"shifts {brief(each)} and dims {brief(named)} must be as many, or either one"
+            )
+        each, named = each * len(named), named * len(each)
+    return zip(each, named, strict=True)
 
 
 def _on_axes(x: View, dst: View, moved: dict[int, int]) -> list[Piece]:
@@ -147,4 +156,15 @@ def _carried(x: View, dst: View, axis: int, shift: int) -> Iterator[Piece]:
             yield from _carried(src, part, axis - 1, higher + carry)
 
 
-ROLL = Operation("roll", _recipe)
+def _decomposition(x: Expression, args: tuple[Any, Any]) -> Expression:
+    """A shift stays as it was given, since it or the size of its axis may be traced."""
+    shifts, dims = args
+    axes, amounts, y = [], [], x.reshape((x.size,)) if dims is None else x
+    for shift, dim in _paired(shifts, 0 if dims is None else dims):
+        axes.append(axis_of(dim, y.ndim))
+        amounts.append(shift if is_traced_integer(shift) else integer(shift, "a shift"))
+    y = y.then(Roll(tuple(axes), tuple(amounts)), y.shape)
+    return y.reshape(x.shape) if dims is None else y
+
+
+ROLL = Operation("roll", _recipe, decomposition=_decomposition)

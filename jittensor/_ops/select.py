@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from jittensor._call.call import call
+from jittensor._call.call import call, route_for
+from jittensor._call.indices import is_traced_integer
 from jittensor._call.operation import Operation
 from jittensor._call.scaling import scaling_of
 from jittensor._checks import index_error, integer
@@ -10,6 +11,8 @@ from jittensor._geometry import tags
 from jittensor._geometry.axes import Dim, axis_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import BEFORE, View
+from jittensor._primitives.expression import Expression
+from jittensor._primitives.sources import decoded, gathered
 
 
 def select(
@@ -40,7 +43,8 @@ def select(
     >>> jt.select(np.arange(6).reshape(2, 3), 1, -1)
     array([2, 5])
     """
-    return call(SELECT, x, (dim, index), out, dtype, scaling_of(scale, bias, scale_dim))
+    route = call if type(index) is int else route_for(index)
+    return route(SELECT, x, (dim, index), out, dtype, scaling_of(scale, bias, scale_dim))
 
 
 def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any]) -> tuple[View, None, Tag | None]:
@@ -56,4 +60,11 @@ def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any]) -> tuple[View, None
     return view, None, tag and tags.after_dropping(tag, (axis,))
 
 
-SELECT = Operation("select", _recipe)
+def _decomposition(x: Any, args: tuple[Any, Any]) -> Expression:
+    dim, index = args
+    if is_traced_integer(index):
+        return gathered(x, axis_of(dim, x.ndim), index)
+    return decoded(*_recipe(x, None, args))
+
+
+SELECT = Operation("select", _recipe, decomposition=_decomposition)

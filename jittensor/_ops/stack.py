@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from jittensor._call.call import call, listed
-from jittensor._call.operation import STACK, Operation, Recipe, Source, Tags
+from jittensor._call.operation import STACK, Operation, Recipe, Tags
 from jittensor._call.scaling import Scaling, scaling_of
 from jittensor._geometry.axes import Dim, numbered_axis
 from jittensor._geometry.tags import check_same_sizes, shared_tag
@@ -49,9 +49,11 @@ def _recipe(views: tuple[View, ...], own: Tags, dim: Any) -> Recipe:
     return (STACK, views, axis), None, None
 
 
-def _numbering(views: tuple[View, ...], own: Tags, dim: Any, scaling: Scaling) -> Source:
+def shared_index(
+    views: tuple[View, ...], own: Tags, _: object, scaling: Scaling
+) -> tuple[View, ...]:
     tag = shared_tag(own, views[0].ndim) if own else None
-    return _recipe((scaling.numbering(views[0].shape, tag),) * len(views), None, dim)[0]
+    return (scaling.coefficient_index(views[0].shape, tag),) * len(views)
 
 
-STACKING = Operation("stack", _recipe, takes_list=True, numbering=_numbering)
+STACKING = Operation("stack", _recipe, takes_list=True, coefficient_index=shared_index)

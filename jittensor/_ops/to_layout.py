@@ -6,31 +6,17 @@ from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 from jittensor._call.call import call
-from jittensor._call.operation import (
-    CUT,
-    Operation,
-    Piece,
-    Recipe,
-    Source,
-)
+from jittensor._call.operation import CUT, Operation, Piece, Recipe
 from jittensor._call.scaling import Scaling, scaling_of
-from jittensor._checks import (
-    MAX_RANK,
-    check_size,
-)
+from jittensor._checks import MAX_RANK, Shape, check_size
 from jittensor._geometry import blocks, tags
-from jittensor._geometry.axes import (
-    Dim,
-)
+from jittensor._geometry.axes import Dim, inverse
 from jittensor._geometry.layout import Layout, as_sizes
 from jittensor._geometry.regrouping import Regrouping, regrouping
 from jittensor._geometry.tags import Tag
-from jittensor._geometry.views import (
-    View,
-    dense_strides,
-    flipped,
-    has_strides,
-)
+from jittensor._geometry.views import View, dense_strides, flipped, has_strides
+from jittensor._primitives.expression import Expression
+from jittensor._primitives.sources import decoded, joined, padded
 from jittensor_kernels import entry
 from jittensor_kernels.address import address_of
 
@@ -164,11 +150,41 @@ def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any, Any, bool]) -> Recip
     return (CUT, (x,), pieces), new._stored_shape(true), result_tag or Tag.of(new, true)
 
 
-def _numbering(x: View, tag: Tag | None, args: tuple[Any, ...], scaling: Scaling) -> Source:
+def _decomposition(x: Any, args: tuple[Any, Any, Any, bool]) -> Expression:
+    """Go through the layout that has one axis for each letter, and no padding."""
+    layout, source, sizes, swap_rb = args
+    old, new, *_ = change_of(x, None, layout, source)
+    # For blocks the recipe asks whether they divide a size, which would tie a graph to that.
+    if not (old._blocked or new._blocked):
+        view, shape, _tag = _recipe(x, None, args)
+        if isinstance(view, Expression):
+            return decoded(view, shape)
+    true = _source_sizes(x, None, old, new, sizes)
+    shape = new._stored_shape(result_sizes(true, old, new, swap_rb))
+    letters = [*new._blocks, *[letter for letter in old._blocks if letter not in new._blocks]]
+    held, room = tags.capacities(old, x.shape), tags.capacities(new, shape)
+    y: Expression = x.transpose(_grouped(old, letters))
+    y = y.reshape(tuple([held.get(letter, 1) for letter in letters]))
+    for letter in old._blocked:
+        y = y.sliced(letters.index(letter), 0, true[letter])
+    if swap_rb:
+        axis = letters.index("C")
+        y = joined([y.sliced(axis, 0, 3).flipped(axis), y.sliced(axis, 3, true["C"])], axis)
+    if new._blocked:
+        y = padded(y, [(0, room.get(letter, 1) - true.get(letter, 1)) for letter in letters])
+    order = _grouped(new, letters)
+    return y.reshape(tuple([shape[axis] for axis in order])).transpose(inverse(order))
+
+
+def _grouped(layout: Layout, letters: list[str]) -> Shape:
+    return tuple([axis for letter in letters for axis, _ in layout._digits(letter)])
+
+
+def _coefficient_index(x: View, tag: Tag | None, args: tuple[Any, ...], scaling: Scaling) -> View:
     layout, source, sizes, _ = args
     change = change_of(x, tag, layout, source)
     named = source_tag(x, tag, change.source, change.target, sizes)
-    return _recipe(scaling.numbering(x.shape, named), tag, args)[0]
+    return scaling.coefficient_index(x.shape, named)
 
 
 def in_place(x: View, tag: Tag | None, layout: Layout) -> tuple[View, Tag | None] | None:
@@ -223,4 +239,10 @@ def result_sizes(
     return sizes
 
 
-TO_LAYOUT = Operation("to_layout", _recipe, numbering=_numbering, zeroes_padding=True)
+TO_LAYOUT = Operation(
+    "to_layout",
+    _recipe,
+    decomposition=_decomposition,
+    coefficient_index=_coefficient_index,
+    zeroes_padding=True,
+)

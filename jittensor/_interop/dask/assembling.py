@@ -28,8 +28,9 @@ from jittensor._interop.dask.reordering import reshape
 from jittensor._ops.concat import CONCAT
 from jittensor._ops.copy import COPY
 from jittensor._ops.index_select import INDEX_SELECT
-from jittensor._ops.pad import PAD, Widths, as_widths
+from jittensor._ops.pad import PAD, as_widths
 from jittensor._ops.stack import STACKING
+from jittensor._primitives.forms import Widths
 from jittensor_kernels.cpu.threads.count import single_threaded
 
 _MIRRORED = ("reflect", "symmetric")

@@ -14,7 +14,6 @@ import torch
 
 from jittensor._arrays.constants import as_constant
 from jittensor._call.operation import STACK
-from jittensor._call.refusals import ragged_error
 from jittensor._checks import Shape, integer, integers, per_axis
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.axes import axis_of, check_broadcast, inverse, replaced
@@ -34,6 +33,7 @@ from jittensor._ops.repeat_interleave import REPEAT_INTERLEAVE
 from jittensor._ops.roll import axis_shifts
 from jittensor._ops.select import SELECT
 from jittensor._ops.to_layout import TO_LAYOUT, change_of, result_sizes, source_tag
+from jittensor._primitives.forms import ragged_error
 
 Widths = Sequence[tuple[int, int]]
 

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 
 from jittensor._call.operation import ALONG, JOIN, PICK, STACK, Recipe
-from jittensor._call.refusals import along_error, native_indices, shape_error
+from jittensor._call.refusals import native_indices
 from jittensor._checks import position
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.axes import replaced
 from jittensor._interop.torch.conversions import is_inexact
 from jittensor._interop.torch.symbolic import Symbolic
 from jittensor._interop.torch.tracing import as_tensor
+from jittensor._primitives.forms import along_error, shape_error
 
 
 def realised(recipe: Recipe) -> Any:
