@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import jittensor as jt
+from jittensor._ops import LOW_PRECISION, MOVES
 
 PAGE = Path(__file__).with_name("api.md")
 GROUPS = {
-    "Functions": "copy select reshape permute flip to_layout rearrange index_select concat stack "
-    "pad pad_stack roll tile repeat repeat_interleave unfold take_along_dim index_copy normalize",
-    "Low precision": "quantize dequantize pack unpack",
+    "Functions": " ".join(MOVES),
+    "Low precision": " ".join(LOW_PRECISION),
     "Tensors": "Tensor empty zeros from_buffer from_dlpack",
     "Layouts": "Layout",
     "Plans": "plan Plan Spec",

@@ -1,4 +1,5 @@
-"""Leads an editor from the overloads in the stub beside this file to the docstrings."""
+# Written by scripts/make_stubs.py. Do not edit.
+"""Leads an editor from the overloads in the stub beside this to the docstrings."""
 
 from jittensor._ops.concat import concat as concat
 from jittensor._ops.copy import copy as copy

@@ -1,36 +1,31 @@
-"""The public functions as a type checker sees them. Tests hold them to the real signatures.
-
-A result is `out`, or else of the input's kind. The last overload takes the kinds without types.
-Were NumPy's before `Gives`, Pyright would take an input of type `Any` for a NumPy array.
-"""
-
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, SupportsFloat, SupportsIndex, Unpack, overload
-
-from numpy.typing import NDArray
-
-from jittensor._annotations import (
-    AnyArray,
-    Axes,
-    Axis,
-    Converted,
-    DTypeLike,
-    Fill,
-    Gives,
-    Indices,
-    Integers,
-    Mode,
-    Numbers,
-    NumpyArray,
-    Out,
-    Result,
-    Scaled,
-    Side,
-    Widths,
-)
+# Written by scripts/make_stubs.py. Do not edit.
+from collections.abc import Iterable
+from collections.abc import Mapping
+from collections.abc import Sequence
+from jittensor._annotations import AnyArray
+from jittensor._annotations import Axes
+from jittensor._annotations import Axis
+from jittensor._annotations import Converted
+from jittensor._annotations import DTypeLike
+from jittensor._annotations import Fill
+from jittensor._annotations import Gives
+from jittensor._annotations import Indices
+from jittensor._annotations import Integers
+from jittensor._annotations import Mode
+from jittensor._annotations import Numbers
+from jittensor._annotations import NumpyArray
+from jittensor._annotations import Out
+from jittensor._annotations import Result
+from jittensor._annotations import Scaled
+from jittensor._annotations import Side
+from jittensor._annotations import WidthsLike
 from jittensor._geometry.layout import Layout
-
-# fmt: off
+from numpy.typing import NDArray
+from typing import Any
+from typing import SupportsFloat
+from typing import SupportsIndex
+from typing import Unpack
+from typing import overload
 
 @overload
 def concat(
@@ -171,44 +166,44 @@ def pack(x: AnyArray, bits: SupportsIndex, dim: Axis = -1, *, out: None = None) 
 
 @overload
 def pad(
-    x: object, widths: Widths, *, mode: Mode = "constant", value: Fill = 0, out: Out,
+    x: object, widths: WidthsLike, *, mode: Mode = 'constant', value: Fill = 0, out: Out,
     **common: Unpack[Converted],
 ) -> Out: ...
 @overload
 def pad(
-    x: Gives[Result], widths: Widths, *, mode: Mode = "constant", value: Fill = 0, out: None = None,
-    **common: Unpack[Converted],
+    x: Gives[Result], widths: WidthsLike, *, mode: Mode = 'constant', value: Fill = 0,
+    out: None = None, **common: Unpack[Converted],
 ) -> Result: ...
 @overload
 def pad(
-    x: NumpyArray, widths: Widths, *, mode: Mode = "constant", value: Fill = 0, out: None = None,
-    **common: Unpack[Converted],
+    x: NumpyArray, widths: WidthsLike, *, mode: Mode = 'constant', value: Fill = 0,
+    out: None = None, **common: Unpack[Converted],
 ) -> NDArray[Any]: ...
 @overload
 def pad(
-    x: AnyArray, widths: Widths, *, mode: Mode = "constant", value: Fill = 0, out: None = None,
+    x: AnyArray, widths: WidthsLike, *, mode: Mode = 'constant', value: Fill = 0, out: None = None,
     **common: Unpack[Converted],
 ) -> Any: ...
 
 @overload
 def pad_stack(
     arrays: Sequence[object], *, value: Fill = 0, shape: Integers | None = None,
-    multiple_of: Integers = 1, side: Side = "right", out: Out, **common: Unpack[Converted],
+    multiple_of: Integers = 1, side: Side = 'right', out: Out, **common: Unpack[Converted],
 ) -> Out: ...
 @overload
 def pad_stack(
     arrays: Sequence[Gives[Result]], *, value: Fill = 0, shape: Integers | None = None,
-    multiple_of: Integers = 1, side: Side = "right", out: None = None, **common: Unpack[Converted],
+    multiple_of: Integers = 1, side: Side = 'right', out: None = None, **common: Unpack[Converted],
 ) -> Result: ...
 @overload
 def pad_stack(
     arrays: Sequence[NumpyArray], *, value: Fill = 0, shape: Integers | None = None,
-    multiple_of: Integers = 1, side: Side = "right", out: None = None, **common: Unpack[Converted],
+    multiple_of: Integers = 1, side: Side = 'right', out: None = None, **common: Unpack[Converted],
 ) -> NDArray[Any]: ...
 @overload
 def pad_stack(
     arrays: Sequence[AnyArray], *, value: Fill = 0, shape: Integers | None = None,
-    multiple_of: Integers = 1, side: Side = "right", out: None = None, **common: Unpack[Converted],
+    multiple_of: Integers = 1, side: Side = 'right', out: None = None, **common: Unpack[Converted],
 ) -> Any: ...
 
 @overload

@@ -1,28 +1,34 @@
-"""The public functions, one to a file, each with the geometry of its operation."""
+"""The public functions, one to a file of the same name, and their registry.
 
-FUNCTIONS = (
-    "concat",
+The package's exports, the type stubs, the reference and the conformance test all read the registry.
+"""
+
+MOVES = (
     "copy",
-    "dequantize",
+    "select",
+    "reshape",
+    "permute",
     "flip",
-    "index_copy",
+    "to_layout",
+    "rearrange",
     "index_select",
-    "normalize",
-    "pack",
+    "concat",
+    "stack",
     "pad",
     "pad_stack",
-    "permute",
-    "quantize",
-    "rearrange",
+    "roll",
+    "tile",
     "repeat",
     "repeat_interleave",
-    "reshape",
-    "roll",
-    "select",
-    "stack",
-    "take_along_dim",
-    "tile",
-    "to_layout",
     "unfold",
+    "take_along_dim",
+    "index_copy",
+    "normalize",
+)
+LOW_PRECISION = (
+    "quantize",
+    "dequantize",
+    "pack",
     "unpack",
 )
+FUNCTIONS = MOVES + LOW_PRECISION

@@ -4,25 +4,26 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from jittensor._annotations import Axis, DTypeLike, Numbers
 from jittensor._call.call import call, listed
 from jittensor._call.operation import JOIN, Operation, Recipe, Tags
 from jittensor._call.scaling import Scaling, scaling_of
 from jittensor._geometry import tags
-from jittensor._geometry.axes import Dim, axis_of, replaced
+from jittensor._geometry.axes import axis_of, replaced
 from jittensor._geometry.tags import check_same_sizes, shared_tag
 from jittensor._geometry.views import View, narrowed
 from jittensor._primitives.forms import shape_error
 
 
 def concat(
-    arrays: Sequence[Any],
-    dim: Dim | None = 0,
+    arrays: Sequence[object],
+    dim: Axis | None = 0,
     *,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Join arrays along an axis that they have.
 

@@ -1,26 +1,26 @@
 """copy: the input as it is, or with its axes in another order in memory."""
 
-from collections.abc import Sequence
 from typing import Any
 
+from jittensor._annotations import Axes, Axis, DTypeLike, Numbers
 from jittensor._call.call import call
 from jittensor._call.operation import Operation, Recipe
 from jittensor._call.scaling import scaling_of
 from jittensor._checks import Shape
-from jittensor._geometry.axes import Dim, permutation
+from jittensor._geometry.axes import permutation
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 
 
 def copy(
-    x: Any,
+    x: object,
     *,
-    dim_order: Sequence[Dim] | None = None,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    dim_order: Axes | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Return the same values in new, C-contiguous memory.
 

@@ -1,14 +1,13 @@
 """dequantize: small values times the scale of their block."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
+from jittensor._annotations import Axis, DTypeLike, Integers, Numbers
 from jittensor._call.blocks import blocks_of
 from jittensor._call.call import route_for
 from jittensor._call.lanes import Packing, packable, recipe_of, unpacking_of
 from jittensor._call.operation import Operation, Recipe
 from jittensor._dtypes import FLOAT4_PAIR, number_of
-from jittensor._geometry.axes import Dim
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 from jittensor_kernels.move import Formula
@@ -16,16 +15,16 @@ from jittensor_kernels.number import Number
 
 
 def dequantize(
-    x: Any,
+    x: object,
     *,
-    scale: Any,
-    zero_point: Any = 0,
-    block: Sequence[int] | None = None,
-    packed: Any = None,
-    pack_dim: Dim = -1,
-    size: int | None = None,
-    dtype: Any = None,
-    out: Any = None,
+    scale: Numbers,
+    zero_point: Numbers = 0,
+    block: Integers | None = None,
+    packed: DTypeLike | None = None,
+    pack_dim: Axis = -1,
+    size: SupportsIndex | None = None,
+    dtype: DTypeLike | None = None,
+    out: object = None,
 ) -> Any:
     """Return ``(x - zero_point) * scale``, as ONNX's DequantizeLinear does.
 

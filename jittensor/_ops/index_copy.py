@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy import ndarray
 
+from jittensor._annotations import AnyArray, Axis, Indices, Numbers
 from jittensor._arrays.constants import as_constant
 from jittensor._arrays.kind import LITERALS, Kind
 from jittensor._arrays.kinds import kind_of
@@ -15,7 +16,7 @@ from jittensor._call.operation import PUT, Operation, Recipe, Tags
 from jittensor._call.scaling import Scaling, scaling_of
 from jittensor._devices.device import CPU, Device
 from jittensor._dtypes import as_dtype
-from jittensor._geometry.axes import Dim, axis_of
+from jittensor._geometry.axes import axis_of
 from jittensor._geometry.views import ALL, BEFORE, View, span
 from jittensor._ops.assign import assigned
 
@@ -27,15 +28,15 @@ _MAX_REREADS = 2**28
 
 
 def index_copy(
-    target: Any,
-    dim: Dim,
-    indices: Any,
-    source: Any,
+    target: AnyArray,
+    dim: Axis,
+    indices: Indices,
+    source: object,
     *,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
-) -> Any:
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
+) -> AnyArray:
     """Write to the given indices of one axis: ``target[..., indices, ...] = source``.
 
     Parameters
@@ -66,7 +67,8 @@ def index_copy(
     if type(indices) is not ndarray:
         indices, route = routed_indices(indices, scaling, target, source)
     out = target if type(target) is ndarray or kind_of(target).is_mutable else None
-    return route(INDEX_COPY, (target, source), (dim, indices), out, None, scaling)
+    result: AnyArray = route(INDEX_COPY, (target, source), (dim, indices), out, None, scaling)
+    return result
 
 
 def _beside(target: Any, value: Any, scaling: object) -> Any:

@@ -4,26 +4,27 @@ from typing import Any
 
 from numpy import ndarray
 
+from jittensor._annotations import Axis, DTypeLike, Indices, Numbers
 from jittensor._call.call import call
 from jittensor._call.indices import routed_indices
 from jittensor._call.operation import PICK, Operation, Recipe
 from jittensor._call.scaling import scaling_of
 from jittensor._geometry import tags
-from jittensor._geometry.axes import Dim, axis_of
+from jittensor._geometry.axes import axis_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 
 
 def index_select(
-    x: Any,
-    dim: Dim,
-    indices: Any,
+    x: object,
+    dim: Axis,
+    indices: Indices,
     *,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Copy the given indices of one axis, as `numpy.take` does. Only those items are read.
 

@@ -2,11 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, SupportsFloat
 
 import numpy as np
 
+from jittensor._annotations import DTypeLike, Numbers
 from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.meanings import check_one_unit
 from jittensor._arrays.operand import new_tuple
@@ -32,17 +33,17 @@ _FLOAT32, _UINT8 = np.dtype(np.float32), np.dtype(np.uint8)
 
 
 def normalize(
-    x: Any,
+    x: object,
     layout: Layout | str,
     *,
-    mean: Any = 0,
-    std: Any = 1,
+    mean: Numbers = 0,
+    std: Numbers = 1,
     source: Layout | str | None = None,
     sizes: Mapping[str, int] | None = None,
-    value_range: Sequence[float] | None = None,
+    value_range: Iterable[SupportsFloat] | None = None,
     swap_rb: bool = False,
-    out: Any = None,
-    dtype: Any = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
 ) -> Any:
     """Return ``((x - lo) / (hi - lo) - mean) / std`` in another layout, in one pass.
 

@@ -1,19 +1,19 @@
 """pack: several values to a byte."""
 
-from typing import Any
+from typing import Any, SupportsIndex
 
+from jittensor._annotations import Axis
 from jittensor._call.call import call
 from jittensor._call.lanes import BYTE, Packing, packing_of, recipe_of
 from jittensor._call.operation import Operation, Recipe
 from jittensor._checks import brief, integer
 from jittensor._dtypes import number_of
-from jittensor._geometry.axes import Dim
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 from jittensor_kernels.number import Number
 
 
-def pack(x: Any, bits: int, dim: Dim = -1, *, out: Any = None) -> Any:
+def pack(x: object, bits: SupportsIndex, dim: Axis = -1, *, out: object = None) -> Any:
     """Put neighbours into shared bytes, the first in the lowest bits, as ONNX and PyTorch do.
 
     Parameters

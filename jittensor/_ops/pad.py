@@ -5,6 +5,7 @@ from typing import Any
 
 from numpy import ndarray
 
+from jittensor._annotations import Axis, DTypeLike, Fill, Mode, Numbers, WidthsLike
 from jittensor._arrays.constants import as_constant
 from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.meanings import check_one_unit
@@ -13,7 +14,7 @@ from jittensor._call.operation import PADDED, Operation, Recipe
 from jittensor._call.scaling import scaling_of
 from jittensor._checks import brief, integer, is_sequence, per_axis
 from jittensor._geometry import tags
-from jittensor._geometry.axes import Dim, axes_of, check_broadcast
+from jittensor._geometry.axes import axes_of, check_broadcast
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View, broadcast, narrowed
 from jittensor._primitives.expression import Expression
@@ -27,16 +28,16 @@ _SCALARS = (int, float, str, bytes)
 
 
 def pad(
-    x: Any,
-    widths: Any,
+    x: object,
+    widths: WidthsLike,
     *,
-    mode: str = "constant",
-    value: Any = 0,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    mode: Mode = "constant",
+    value: Fill = 0,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Copy an array with a border, as `numpy.pad` does.
 

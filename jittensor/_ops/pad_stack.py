@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from jittensor._annotations import Axis, DTypeLike, Fill, Integers, Numbers, Side
 from jittensor._arrays.constants import as_constant
 from jittensor._call.call import call, listed
 from jittensor._call.operation import RAGGED, Operation, Recipe, Tags
 from jittensor._call.scaling import scaling_of
 from jittensor._checks import Shape, as_shape, brief, check_size, integers
-from jittensor._geometry.axes import Dim, check_broadcast
+from jittensor._geometry.axes import check_broadcast
 from jittensor._geometry.tags import shared_tag
 from jittensor._geometry.views import View, broadcast
 from jittensor._ops.concat import index_of_each
@@ -19,17 +20,17 @@ HALVES_BEFORE = {"right": 0, "center": 1, "left": 2}
 
 
 def pad_stack(
-    arrays: Sequence[Any],
+    arrays: Sequence[object],
     *,
-    value: Any = 0,
-    shape: int | Sequence[int] | None = None,
-    multiple_of: int | Sequence[int] = 1,
-    side: str = "right",
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    value: Fill = 0,
+    shape: Integers | None = None,
+    multiple_of: Integers = 1,
+    side: Side = "right",
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Pad arrays of one rank to the same shape, and stack them on a new first axis.
 

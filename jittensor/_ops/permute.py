@@ -1,26 +1,26 @@
 """permute: the axes in another order."""
 
-from collections.abc import Sequence
 from typing import Any
 
+from jittensor._annotations import Axes, Axis, DTypeLike, Numbers
 from jittensor._call.call import call
 from jittensor._call.operation import Operation
 from jittensor._call.scaling import scaling_of
 from jittensor._geometry import tags
-from jittensor._geometry.axes import Dim, permutation
+from jittensor._geometry.axes import permutation
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 
 
 def permute(
-    x: Any,
-    dims: Sequence[Dim],
+    x: object,
+    dims: Axes,
     *,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Copy an array with its axes in another order.
 

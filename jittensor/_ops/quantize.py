@@ -1,16 +1,15 @@
 """quantize: values divided by the scale of their block, and rounded to a small type."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from jittensor._annotations import Axis, DTypeLike, Integers, Numbers
 from jittensor._call.blocks import blocks_of
 from jittensor._call.call import route_for
 from jittensor._call.lanes import BYTE, Packing, packable, packing_of, recipe_of
 from jittensor._call.operation import Operation, Recipe
 from jittensor._dtypes import FLOAT4_PAIR, as_dtype, number_of
-from jittensor._geometry.axes import Dim
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 from jittensor_kernels.memory_views import Opaque
@@ -19,14 +18,14 @@ from jittensor_kernels.number import MINIFLOATS, Number
 
 
 def quantize(
-    x: Any,
-    dtype: Any,
+    x: object,
+    dtype: DTypeLike,
     *,
-    scale: Any,
-    zero_point: Any = 0,
-    block: Sequence[int] | None = None,
-    pack_dim: Dim | None = None,
-    out: Any = None,
+    scale: Numbers,
+    zero_point: Numbers = 0,
+    block: Integers | None = None,
+    pack_dim: Axis | None = None,
+    out: object = None,
 ) -> Any:
     """Return ``x / scale`` rounded half to even, plus `zero_point`, as ONNX's QuantizeLinear does.
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jittensor._annotations import Axis, DTypeLike, Indices, Numbers
 from jittensor._arrays.kinds import kind_of
 from jittensor._call.call import call, routed
 from jittensor._call.operation import CUT, JOIN, PICK, Operation, Recipe, Source
@@ -16,7 +17,7 @@ from jittensor._checks import SYMBOLS, Shape, brief, check_size, integer
 from jittensor._devices.device import CPU
 from jittensor._dtypes import as_dtype
 from jittensor._geometry import tags
-from jittensor._geometry.axes import Dim, axis_of, replaced
+from jittensor._geometry.axes import axis_of, replaced
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import BEFORE, View, repeated
 from jittensor._primitives.expression import Expression
@@ -31,15 +32,15 @@ _BATCH_ENTRIES, _BATCH_REPEATS = 2**15, 2**18
 
 
 def repeat_interleave(
-    x: Any,
-    repeats: Any,
-    dim: Dim | None,
+    x: object,
+    repeats: Indices,
+    dim: Axis | None,
     *,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Copy each entry of an axis several times in a row, as `numpy.repeat` does.
 

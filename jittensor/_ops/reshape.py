@@ -1,26 +1,26 @@
 """reshape: the same items in row-major order, in another shape."""
 
-from collections.abc import Sequence
 from typing import Any
 
+from jittensor._annotations import Axis, DTypeLike, Integers, Numbers
 from jittensor._call.call import call
 from jittensor._call.operation import Operation, Recipe
 from jittensor._call.scaling import scaling_of
-from jittensor._geometry.axes import Dim, reshaped
+from jittensor._geometry.axes import reshaped
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 
 
 def reshape(
-    x: Any,
-    shape: int | Sequence[int],
+    x: object,
+    shape: Integers,
     *,
     allowzero: bool | None = None,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Copy the items of any strided array, in row-major order, into a new shape.
 

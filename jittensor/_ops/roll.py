@@ -1,16 +1,17 @@
 """roll: the items that pass one end of an axis come back at the other."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
+from jittensor._annotations import Axes, Axis, DTypeLike, Integers, Numbers
 from jittensor._call.call import call, route_for
 from jittensor._call.indices import is_traced_integer
 from jittensor._call.operation import CUT, INPUT, JOIN, Operation, Piece, Recipe
 from jittensor._call.scaling import scaling_of
 from jittensor._checks import brief, integer, integers, per_axis
 from jittensor._geometry import tags
-from jittensor._geometry.axes import Dim, axis_of
+from jittensor._geometry.axes import axis_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import BEFORE, View, flipped
 from jittensor._primitives.expression import Expression
@@ -22,15 +23,15 @@ _MAX_PIECES = 2**16
 
 
 def roll(
-    x: Any,
-    shifts: int | Sequence[int],
-    dims: Dim | Sequence[Dim] | None = None,
+    x: object,
+    shifts: Integers,
+    dims: Axes | None = None,
     *,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Copy an array with its items moved along some axes and wrapped around, as `numpy.roll` does.
 

@@ -1,14 +1,15 @@
 """select: one index of one axis."""
 
-from typing import Any
+from typing import Any, SupportsIndex
 
+from jittensor._annotations import Axis, DTypeLike, Numbers
 from jittensor._call.call import call, route_for
 from jittensor._call.indices import is_traced_integer
 from jittensor._call.operation import Operation
 from jittensor._call.scaling import scaling_of
 from jittensor._checks import index_error, integer
 from jittensor._geometry import tags
-from jittensor._geometry.axes import Dim, axis_of
+from jittensor._geometry.axes import axis_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import BEFORE, View
 from jittensor._primitives.expression import Expression
@@ -16,15 +17,15 @@ from jittensor._primitives.sources import decoded, gathered
 
 
 def select(
-    x: Any,
-    dim: Dim,
-    index: int,
+    x: object,
+    dim: Axis,
+    index: SupportsIndex,
     *,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Copy one index of one axis, and drop that axis.
 

@@ -1,25 +1,26 @@
 """stack: arrays of one shape along a new axis."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, SupportsIndex
 
+from jittensor._annotations import Axis, DTypeLike, Numbers
 from jittensor._call.call import call, listed
 from jittensor._call.operation import STACK, Operation, Recipe, Tags
 from jittensor._call.scaling import Scaling, scaling_of
-from jittensor._geometry.axes import Dim, numbered_axis
+from jittensor._geometry.axes import numbered_axis
 from jittensor._geometry.tags import check_same_sizes, shared_tag
 from jittensor._geometry.views import View
 
 
 def stack(
-    arrays: Sequence[Any],
-    dim: int = 0,
+    arrays: Sequence[object],
+    dim: SupportsIndex = 0,
     *,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Join arrays of one shape along a new axis.
 

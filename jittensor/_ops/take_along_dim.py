@@ -4,26 +4,27 @@ from typing import Any
 
 from numpy import ndarray
 
+from jittensor._annotations import Axis, DTypeLike, Indices, Numbers
 from jittensor._call.call import call
 from jittensor._call.indices import routed_indices
 from jittensor._call.operation import ALONG, Operation, Recipe
 from jittensor._call.scaling import scaling_of
 from jittensor._geometry import tags
-from jittensor._geometry.axes import Dim, axis_of
+from jittensor._geometry.axes import axis_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 
 
 def take_along_dim(
-    x: Any,
-    indices: Any,
-    dim: Dim,
+    x: object,
+    indices: Indices,
+    dim: Axis,
     *,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Copy from each line along an axis by indices of its own, as `numpy.take_along_axis` does.
 

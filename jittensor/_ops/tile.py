@@ -1,27 +1,26 @@
 """tile: the whole array several times along each axis."""
 
-from collections.abc import Sequence
 from typing import Any
 
+from jittensor._annotations import Axis, DTypeLike, Integers, Numbers
 from jittensor._call.call import call
 from jittensor._call.operation import Operation, Recipe
 from jittensor._call.scaling import scaling_of
 from jittensor._checks import brief, integers
 from jittensor._geometry import tags
-from jittensor._geometry.axes import Dim
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View, repeated
 
 
 def tile(
-    x: Any,
-    reps: int | Sequence[int],
+    x: object,
+    reps: Integers,
     *,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Lay copies of an array side by side, as `numpy.tile` does.
 

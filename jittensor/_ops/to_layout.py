@@ -5,12 +5,13 @@ import itertools
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
+from jittensor._annotations import Axis, DTypeLike, Numbers
 from jittensor._call.call import call
 from jittensor._call.operation import CUT, Operation, Piece, Recipe
 from jittensor._call.scaling import Scaling, scaling_of
 from jittensor._checks import MAX_RANK, Shape, check_size
 from jittensor._geometry import blocks, tags
-from jittensor._geometry.axes import Dim, inverse
+from jittensor._geometry.axes import inverse
 from jittensor._geometry.layout import Layout, as_sizes
 from jittensor._geometry.regrouping import Regrouping, regrouping
 from jittensor._geometry.tags import Tag
@@ -24,16 +25,16 @@ _NO_LENGTHS: dict[str, int] = {}
 
 
 def to_layout(
-    x: Any,
+    x: object,
     layout: Layout | str,
     *,
     source: Layout | str | None = None,
     sizes: Mapping[str, int] | None = None,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Copy an array from one layout to another, blocked or not, in one pass.
 

@@ -1,27 +1,28 @@
 """unfold: windows along an axis, each on a new last axis."""
 
-from typing import Any
+from typing import Any, SupportsIndex
 
+from jittensor._annotations import Axis, DTypeLike, Numbers
 from jittensor._call.call import call
 from jittensor._call.operation import Operation
 from jittensor._call.scaling import scaling_of
 from jittensor._checks import brief, integer
-from jittensor._geometry.axes import Dim, axis_of
+from jittensor._geometry.axes import axis_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View, windows
 
 
 def unfold(
-    x: Any,
-    dim: Dim,
-    size: int,
-    step: int,
+    x: object,
+    dim: Axis,
+    size: SupportsIndex,
+    step: SupportsIndex,
     *,
-    out: Any = None,
-    dtype: Any = None,
-    scale: Any = None,
-    bias: Any = None,
-    scale_dim: Dim | None = None,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+    scale_dim: Axis | None = None,
 ) -> Any:
     """Copy windows of an axis, as `torch.Tensor.unfold` views them.
 

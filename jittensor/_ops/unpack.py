@@ -1,18 +1,25 @@
 """unpack: a byte for each packed value."""
 
-from typing import Any
+from typing import Any, SupportsIndex
 
+from jittensor._annotations import Axis, DTypeLike
 from jittensor._call.call import call
 from jittensor._call.lanes import Packing, packable, recipe_of, unpacking_of
 from jittensor._call.operation import Operation, Recipe
 from jittensor._dtypes import as_dtype
-from jittensor._geometry.axes import Dim
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 from jittensor_kernels.number import Number
 
 
-def unpack(x: Any, dtype: Any, dim: Dim = -1, *, size: int | None = None, out: Any = None) -> Any:
+def unpack(
+    x: object,
+    dtype: DTypeLike,
+    dim: Axis = -1,
+    *,
+    size: SupportsIndex | None = None,
+    out: object = None,
+) -> Any:
     """Undo `pack`.
 
     Parameters
