@@ -5,7 +5,7 @@ from typing import Any
 import cupy
 
 from jittensor._arrays.kind import Kind
-from jittensor._arrays.operand import Operand
+from jittensor._arrays.operand import Foreign, Operand
 from jittensor._checks import Shape
 from jittensor._devices.cuda import cuda_device
 from jittensor._devices.device import Device
@@ -42,6 +42,11 @@ class CupyKind(Kind):
         if result.strides != strides and result.size:
             result = cupy.ndarray(shape, dtype, result.data, strides)
         return opaque(result.data.ptr, shape, strides, dtype), result
+
+    def temporary(self, nbytes: int, device: Device) -> tuple[View, object]:
+        # Unlike PyTorch's allocator, CuPy's would reuse memory that a captured graph still needs.
+        view, array = super().temporary(nbytes, device)
+        return view, Foreign(array, self.stream(array, device.index))
 
     def result(self, view: Any, tag: Tag | None, device: Device, like: Any) -> Any:
         return view.owner

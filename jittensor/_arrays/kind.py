@@ -135,6 +135,10 @@ class Kind:
         """Return the view and the owner of a new result."""
         return device.empty(shape, strides, dtype)
 
+    def temporary(self, nbytes: int, device: Device) -> tuple[View, object]:
+        """Return the view and the owner of bytes that only the work of one call uses."""
+        return self.empty((nbytes,), (1,), np.dtype(np.uint8), device)
+
     def result(self, view: Any, tag: Tag | None, device: Device, like: Any) -> Any:
         """Return what the caller gets for the input `like`, once a new view is filled."""
         return view if device is CPU else self.on_gpu.result(view, tag, device, like)

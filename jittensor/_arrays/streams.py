@@ -5,12 +5,18 @@ one for their memory, the one that an array interface names, and else the legacy
 that runs on another stream waits for the home stream first, and makes it wait afterwards.
 """
 
+import math
 from collections.abc import Iterable
 
+from jittensor._arrays.kind import NUMPY
 from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.operand import Foreign, Operand
+from jittensor._checks import Shape
 from jittensor._devices.device import CPU, DEFAULT_STREAM, Device
-from jittensor._geometry.views import View
+from jittensor._dtypes import DType
+from jittensor._geometry.views import View, dense_strides
+from jittensor_kernels.address import address_of
+from jittensor_kernels.memory_views import opaque
 
 
 def home_stream(owner: object, device: Device) -> int:
@@ -37,6 +43,24 @@ class Queue:
 
     def __init__(self, device: Device, owners: Iterable[object]) -> None:
         self.device, self.owners = device, [*owners]
+
+    def temporary(self, shape: Shape, dtype: DType) -> View:
+        """Allocate a row-major array on the call's GPU, for its own use.
+
+        On a library's side stream it comes from that library, since our memory belongs to the
+        default stream, which a graph capture cannot wait for.
+        """
+        device = self.device
+        kinds = (
+            kind_of(each)
+            for each in self.owners
+            if type(each) is not Foreign and home_stream(each, device) != DEFAULT_STREAM
+        )
+        kind = next(kinds, NUMPY)
+        memory, owner = kind.temporary(math.prod(shape) * dtype.itemsize, device)
+        view = opaque(address_of(memory), shape, dense_strides(shape, dtype.itemsize), dtype)
+        view.owner = owner
+        return view
 
     def __call__(self, first: int, result: View) -> None:
         device, owners = self.device, self.owners

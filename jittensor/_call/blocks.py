@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jittensor._arrays.kind import ALIGN_FROM, LITERALS, NUMPY
+from jittensor._arrays.kind import ALIGN_FROM, LITERALS
 from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.streams import Queue
 from jittensor._arrays.transfer import host_values, on_host
@@ -49,7 +49,7 @@ class Blocks(NamedTuple):
 
     def _made(self, source: Any, shape: Shape | None, dtype: DType | None) -> View:
         # The queue takes on the table's owner, and so orders its release after the call's work.
-        allocate = NUMPY.allocator(self.queue.device, None) if self.queue else ALIGN_FROM
+        allocate = self.queue.temporary if self.queue else ALIGN_FROM
         table: View = entry.run(source, shape, dtype, None, None, allocate, self.queue, None)
         return table
 

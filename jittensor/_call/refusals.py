@@ -47,7 +47,7 @@ def recover(
         check_no_self_overlap(dst)
         is_apart = True
         if any(may_share(x, dst) for x in _read_by(source)):
-            apart = NUMPY.allocator(queue.device if queue else CPU, None)
+            apart = queue.temporary if queue else NUMPY.allocator(CPU, None)
             if not isinstance(source, tuple) and _permuted(source, dst, table, apart, queue):
                 return dst  # type: ignore[no-any-return]
             if isinstance(source, tuple) and source[0] == PUT:

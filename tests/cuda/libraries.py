@@ -21,6 +21,13 @@ class Torch:
     def side_stream(self):
         return self.torch.cuda.stream(self.torch.cuda.Stream())
 
+    def captured(self, function):
+        """Capture what `function` queues, and return what replays it on the current stream."""
+        graph = self.torch.cuda.CUDAGraph()
+        with self.torch.cuda.graph(graph):
+            function()
+        return graph.replay
+
     def stream(self):
         return self.torch.cuda.current_stream().cuda_stream
 
@@ -50,6 +57,16 @@ class Cupy:
 
     def side_stream(self):
         return self.cupy.cuda.Stream(non_blocking=True)
+
+    def captured(self, function):
+        self.cupy.cuda.runtime.deviceSynchronize()
+        with self.side_stream() as stream:
+            stream.begin_capture()
+            try:
+                function()
+            finally:
+                graph = stream.end_capture()
+        return graph.launch
 
     def stream(self):
         return self.cupy.cuda.get_current_stream().ptr

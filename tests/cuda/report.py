@@ -1,6 +1,7 @@
 """Runs everything that needs a GPU, most telling first, and writes one report.
 
-From a checkout: `python -m tests.cuda.report [REPORT]`.
+From a checkout: `python -m tests.cuda.report [REPORT]`. The exit status is 0 if every step passed,
+1 if one failed, and otherwise 2: a step ran out of time, or lacked a tool.
 """
 
 import contextlib
@@ -32,9 +33,10 @@ STEPS = [
     (10, ["nvidia-smi"]),
     (20, [*PYTHON, "jittensor", "info"]),
     (20, [sys.executable, "-c", OPEN_GPU]),
-    (150, SMOKE),
+    (120, [*PYTHON, "tests.cuda.precompile"]),
+    (90, SMOKE),
     (60, [*tests("moves"), "-k", "test_case or dense or like_moves"], *TEST_TOOLS),
-    (60, tests("streams", "indices", "tensors", "lanes"), *TEST_TOOLS),
+    (60, tests("streams", "graphs", "indices", "tensors", "lanes"), *TEST_TOOLS),
     (90, [*BENCH, "everyday", "calls", "--peers", "torch"], "torch"),
     (60, ["compute-sanitizer", "--error-exitcode=1", *SMOKE, "0.01"]),
     (60, [*BENCH, "programs", "moves", "--peers", "torch"], "torch", "einops"),
@@ -78,8 +80,8 @@ def main(path="cuda-report.txt", steps=STEPS, seconds=SECONDS):
                 endings.append(run_step(command, left, report) if left > 0 else "not reached")
             print(f"[{endings[-1]}]", file=report)
             print(f"{endings[-1]:>13}: {' '.join(command)}", flush=True)
-    print(f"The report is in {path}")
-    return int("FAILED" in endings)
+    print(f"{endings.count('passed')} of {len(endings)} steps passed. The report is in {path}")
+    return 1 if "FAILED" in endings else 0 if set(endings) == {"passed"} else 2
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from jittensor_kernels.backends import backend_for
 from jittensor_kernels.cuda import runtime
 from jittensor_kernels.cuda.runtime import LEGACY_STREAM
 from jittensor_kernels.cuda.variants import every_variant
-from tests.cuda import smoke
+from tests.cuda import precompile, smoke
 from tests.cuda.cases import CASES
 from tests.cuda.fake.machine import CAPACITY
 from tests.cuda.moves import buffers_for, check, download, only, permute, strided
@@ -49,7 +49,7 @@ def test_each_gpu_loads_and_runs_its_own_kernels(fake_driver):
 
 
 def test_the_thread_keeps_its_current_gpu(fake_driver):
-    assert runtime.current_device() == 0
+    assert (runtime.current_device(), fake_driver.errors) == (0, [])
     fake_driver.contexts.append(int(runtime.gpu(1).context))
     check(TRANSPOSE)
     assert runtime.current_device() == 1
@@ -163,13 +163,14 @@ def test_a_forked_child_frees_nothing(fake_driver, monkeypatch):
     assert fake_driver.memory.device_of(address) == 0
 
 
-def test_a_graph_records_a_new_shape_and_keeps_its_owners(fake_driver, capture, monkeypatch):
+def test_a_graph_records_a_new_shape_and_keeps_its_owners(fake_driver, monkeypatch):
     memories, addresses, expected = uploaded(TRANSPOSE)
     monkeypatch.setattr(runtime.gpu(0), "_functions", {})
-    with capture() as stream:
+    with fake_driver.capture() as stream:
         BACKEND.prepare([[TRANSPOSE]]).run(addresses, memories, stream)
         with pytest.raises(DeviceError, match="CUDA graph"):
             BACKEND.upload(expected, stream)
+    fake_driver.peek(stream).replay(fake_driver.peek(stream).graph)
     np.testing.assert_array_equal(download(addresses[0], len(expected), 0, stream), expected)
     del memories
     gc.collect()
@@ -179,18 +180,30 @@ def test_a_graph_records_a_new_shape_and_keeps_its_owners(fake_driver, capture, 
 
 
 @pytest.mark.parametrize("blocking", [False, True])
-def test_freeing_memory_does_not_break_a_capture(fake_driver, capture, blocking):
+def test_freeing_memory_does_not_break_a_capture(fake_driver, blocking):
     device = runtime.gpu(0)
     memories = [device.allocate(8), device.allocate(8), device.allocate_pinned(8)]
     device.lend(memories[1])
     *addresses, pinned = (memory.address for memory in memories)
-    with capture(blocking):
+    with fake_driver.capture(blocking):
         memories.clear()
     assert not fake_driver.faults
     device.allocate(8)
     fake_driver.drain()
     assert not set(addresses) & set(fake_driver.memory.reserved)
     assert pinned not in fake_driver.pinned
+
+
+def test_calls_do_not_break_another_thread_s_capture(fake_driver, monkeypatch):
+    """The capturing stream is no library's current one here, as when another thread has it."""
+    monkeypatch.setattr("jittensor_kernels.cuda.driver._MAX_HELD", 1)
+    values = np.arange(6, dtype=np.int32)
+    with fake_driver.capture():
+        x = jt.Tensor(values).to("cuda")
+        foreign = SimpleNamespace(__cuda_array_interface__=x.__cuda_array_interface__)
+        results = [jt.flip(foreign, 0) for _ in range(3)]
+        jt.empty(4, "int8", pinned=True)
+        assert results[-1].tolist() == values[::-1].tolist()
 
 
 def test_managed_memory_is_told_apart(fake_driver):
@@ -263,6 +276,16 @@ def test_a_warm_up_compiles_every_variant(monkeypatch):
     assert reports == [(done + 1, len(compiled)) for done in range(len(compiled))]
 
 
+def test_the_report_s_workers_compile_what_the_gpu_then_finds(monkeypatch, tmp_path):
+    from jittensor_kernels.cuda import compiler
+
+    variant = every_variant()[0]
+    monkeypatch.setenv("JITTENSOR_CACHE_DIR", str(tmp_path))
+    precompile.main([variant])
+    monkeypatch.delattr(compiler, "to_ptx")
+    assert runtime.gpu(0).compile(variant).cubin
+
+
 @pytest.mark.parametrize(
     ("shape", "dims", "size"),
     [
@@ -307,8 +330,11 @@ def test_the_benchmark_s_events_enclose_exactly_the_timed_calls(tmp_path):
 
 
 @pytest.mark.parametrize("suite", smoke.SUITES)
-def test_the_first_check_on_hardware_finds_every_result_right(suite, monkeypatch, capsys):
+def test_the_first_check_on_hardware_finds_every_result_right(
+    suite, fake_driver, monkeypatch, capsys
+):
     monkeypatch.setattr("jittensor_bench.routines.MIN_PASSES", 1)
     monkeypatch.setattr("jittensor_bench.timing.MIN_SAMPLES", 1)
     assert smoke.main(1e-3, [suite]) == 0
     assert {line.split()[-1] for line in capsys.readouterr().out.splitlines()} == {"right"}
+    assert not fake_driver.errors  # Any would fail the run under compute-sanitizer.

@@ -8,27 +8,11 @@ import pytest
 
 import jittensor as jt
 from tests.api.support import arange, same
-from tests.cuda import libraries
 from tests.cuda.moves import COMPILED, tier
 
 pytestmark = COMPILED
 
 VALUES = arange(40, 50, dtype="float32")
-
-
-@pytest.fixture(params=["Torch", "Cupy"])
-def library(request, monkeypatch):
-    if tier() == "hardware":
-        library = getattr(libraries, request.param)()
-    else:
-        from tests.cuda.fake import libraries as fakes
-
-        library = getattr(fakes, request.param)(request.getfixturevalue("fake_driver"), monkeypatch)
-    # A compilation in the middle of a test would give the other stream time to finish.
-    library.get(jt.permute(library.put(VALUES), (1, 0)))
-    yield library
-    if tier() == "fake":
-        library.driver.drain()
 
 
 def fill_slowly(library, x, source):

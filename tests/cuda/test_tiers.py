@@ -13,7 +13,7 @@ from tests.cuda.moves import ROOT, environment, only
 VALUES = [
     f"tests/cuda/test_{name}.py" for name in ("moves", "conversions", "tensors", "indices", "lanes")
 ]
-DRIVER = [f"tests/cuda/test_{name}.py" for name in ("driver", "other_gpus", "streams")]
+DRIVER = [f"tests/cuda/test_{name}.py" for name in ("driver", "other_gpus", "streams", "graphs")]
 MODEL_MOVES = [f"tests/api/test_{name}.py" for name in ("model_moves", "in_place")]
 HOST = only(None, "hardware")
 

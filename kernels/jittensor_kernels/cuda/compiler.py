@@ -22,10 +22,14 @@ from jittensor_kernels.forks import loading
 
 Capability = tuple[int, int]
 
+_LINKER_ERRORS = (nvjitlink.nvJitLinkError, RuntimeError)
+"""The bindings raise a `RuntimeError` for a function that an old library lacks."""
+
 
 class GpuCode(NamedTuple):
     ptx: str
     cubin: bytes
+    """Empty if the driver must compile the PTX itself."""
 
     @property
     def name(self) -> str:
@@ -59,7 +63,7 @@ def compiled(variant: GpuVariant, target: Capability) -> GpuCode:
         ptx = to_ptx(variant, target)
     # Numba leaves cycles of caught exceptions, whose frames would keep our callers' arrays alive.
     gc.collect()
-    cubin, _ = assemble(ptx, target)
+    cubin, _ = _assembled_if_possible(ptx, target)
     cache.write(key, ptx.encode() + b"\0" + cubin)
     return GpuCode(ptx, cubin)
 
@@ -100,10 +104,40 @@ def _with_arguments(ptx: str) -> str:
     return ptx
 
 
+def _assembled_if_possible(ptx: str, target: Capability) -> tuple[bytes, str]:
+    """Return what `assemble` does, or no code and the reason.
+
+    The process has one nvJitLink. If PyTorch loaded it, it may be older than the NVVM that wrote
+    the PTX. Our kernels need no recent instruction, so they may declare the older PTX version.
+    """
+    try:
+        return assemble(ptx, target)
+    except DeviceError as error:
+        log = str(error)
+    if known := re.search(r"current version is '([\d.]+)'", log):
+        with contextlib.suppress(DeviceError):
+            return assemble(re.sub(r"\.version \S+", f".version {known[1]}", ptx, count=1), target)
+    return b"", log
+
+
+def diagnosis(code: GpuCode) -> str:
+    """Name the compilers of a kernel that the driver refuses, with the linker's complaint."""
+    release = re.search(r"release ([\d.]+)", code.ptx)
+    target = divmod(int(re.findall(r"\.target sm_(\d+)", code.ptx)[0]), 10)
+    cubin, log = _assembled_if_possible(code.ptx, target)
+    return (
+        f"the kernel is from NVVM {release[1] if release else 'of an unknown release'} and "
+        f"nvJitLink {_linker_version()}. Upgrade the driver, or install CUDA packages that match it"
+    ) + ("" if cubin else f". nvJitLink could not assemble the kernel either: {log}")
+
+
 def assemble(ptx: str, target: Capability, *options: str) -> tuple[bytes, str]:
     """Return the machine code, which unlike PTX loads on an older driver, and the linker's log."""
     flags = ["-arch=sm_{}{}".format(*target), *options]
-    linker = nvjitlink.create(len(flags), flags)
+    try:
+        linker = nvjitlink.create(len(flags), flags)
+    except _LINKER_ERRORS as error:
+        raise DeviceError(f"{error}, for {' '.join(flags)}") from None
     try:
         text = ptx.encode() + b"\0"
         nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), "kernel.ptx")
@@ -112,6 +146,10 @@ def assemble(ptx: str, target: Capability, *options: str) -> tuple[bytes, str]:
         nvjitlink.get_linked_cubin(linker, cubin)
         log = bytearray(nvjitlink.get_info_log_size(linker))
         nvjitlink.get_info_log(linker, log)
+    except nvjitlink.nvJitLinkError as error:
+        log = bytearray(nvjitlink.get_error_log_size(linker))
+        nvjitlink.get_error_log(linker, log)
+        raise DeviceError(f"{error}\n{log.decode().rstrip(chr(0))}") from None
     finally:
         nvjitlink.destroy(linker)
     return bytes(cubin), log.decode()
@@ -123,8 +161,15 @@ def _toolchain() -> str:
     # NVVM gives one version number for many releases, which its size tells apart.
     library = load_nvidia_dynamic_lib("nvvm").abs_path
     load_nvidia_dynamic_lib("nvJitLink")
-    libraries = nvvm.version(), library and os.path.getsize(library), nvjitlink.version()
+    libraries = nvvm.version(), library and os.path.getsize(library), _linker_version()
     return f"{cache.source_digest('cuda')} {packages} {libraries}"
+
+
+def _linker_version() -> str:
+    try:
+        return "{}.{}".format(*nvjitlink.version())
+    except _LINKER_ERRORS:
+        return "12.2 or older"
 
 
 @functools.cache

@@ -12,7 +12,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -26,6 +26,7 @@ from jittensor_kernels.cuda.arguments import SLOTS, Invocation
 from jittensor_kernels.cuda.runtime import LEGACY_STREAM
 from jittensor_kernels.cuda.variants import WIDEST, GpuVariant
 
+_SUCCESS, _NOT_READY = cu.CUresult.CUDA_SUCCESS, cu.CUresult.CUDA_ERROR_NOT_READY
 _OUT_OF_MEMORY = cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY
 _RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
@@ -56,6 +57,14 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
     return results[-1]
 
 
+def _unrecordable(action: str) -> DeviceError:
+    return DeviceError(
+        f"this call {action}, which a CUDA graph cannot record. Pass only arrays of the library "
+        "that is capturing, and convert a Tensor with its from_dlpack before the capture. For "
+        "indices and coefficients, make a plan, run it once, and capture its next run"
+    )
+
+
 def device_count() -> int:
     try:
         _call(cu.cuInit, 0)
@@ -69,13 +78,19 @@ def device_count() -> int:
     return int(_call(cu.cuDeviceGetCount))
 
 
+def _torch_cuda() -> Any:
+    """Return `torch.cuda` if the program has started to use it, and else None."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    return cuda if cuda is not None and cuda.is_initialized() else None
+
+
 def current_device() -> int:
     # After work on another GPU, PyTorch puts off going back to one that it has not used yet.
-    torch = getattr(sys.modules.get("torch"), "cuda", None)
-    if torch is not None and torch.is_initialized():
+    if torch := _torch_cuda():
         return int(torch.current_device())
-    status, device = cu.cuCtxGetDevice()
-    return 0 if status else int(device)
+    # Asking for the device with no context is an error, which compute-sanitizer would report.
+    status, context = cu.cuCtxGetCurrent()
+    return 0 if status or not int(context) else int(_call(cu.cuCtxGetDevice))
 
 
 def device_of(address: int) -> int:
@@ -84,6 +99,12 @@ def device_of(address: int) -> int:
     if status:
         raise DeviceError(f"address {address:#x} is not in the memory of any GPU")
     return int(index)
+
+
+def _has_ended(event: Any) -> tuple[Any, bool]:
+    """Act as `cuEventQuery` would if unfinished work were an answer, and not an error."""
+    (status,) = cu.cuEventQuery(event)
+    return (_SUCCESS, False) if status == _NOT_READY else (status, True)
 
 
 class _Allocation:
@@ -99,7 +120,7 @@ class DriverGpu:
         self.context = _call(cu.cuDevicePrimaryCtxRetain, device)
         major = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
         minor = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
-        self._capability = (
+        self.capability = (
             _call(cu.cuDeviceGetAttribute, major, device),
             _call(cu.cuDeviceGetAttribute, minor, device),
         )
@@ -121,9 +142,11 @@ class DriverGpu:
         self._upload_stream = self.call(cu.cuStreamCreate, non_blocking)
 
     def allocate(self, nbytes: int) -> _Allocation:
+        self.refuse_capture(LEGACY_STREAM, "allocates a Tensor")
         return self._allocate(nbytes, LEGACY_STREAM)
 
     def allocate_pinned(self, nbytes: int) -> _Allocation:
+        self.refuse_capture(LEGACY_STREAM, "allocates pinned memory")
         address = self.call(cu.cuMemHostAlloc, max(nbytes, 1), cu.CU_MEMHOSTALLOC_PORTABLE)
         return _Allocation(int(address), self._free_pinned)
 
@@ -135,11 +158,13 @@ class DriverGpu:
         return memory
 
     def transfer(self, dst: int, src: int, nbytes: int, stream: int) -> None:
+        self.refuse_capture(stream, "waits for a copy between the host and the GPU")
         if nbytes:
             self.call(cu.cuMemcpyAsync, dst, src, nbytes, stream)
         self.synchronize(stream)
 
     def fetch(self, dst: int, peer: Any, src: int, nbytes: int) -> None:
+        # Unlike a plain copy, a peer copy needs no access to the other GPU's pool.
         peer.synchronize(LEGACY_STREAM)
         self.call(cu.cuMemcpyPeerAsync, dst, self.context, src, peer.context, nbytes, LEGACY_STREAM)
         self.synchronize(LEGACY_STREAM)
@@ -151,6 +176,8 @@ class DriverGpu:
 
     def order(self, first: int, then: int) -> None:
         if first != then:
+            if self._is_capturing(first) != self._is_capturing(then):
+                raise _unrecordable("has arrays on a stream that is not being captured")
             event = self._record(first)
             self.call(cu.cuStreamWaitEvent, then, event, 0)
             self._spare_events.append(event)
@@ -173,29 +200,27 @@ class DriverGpu:
         return not status and bool(managed)
 
     def refuse_capture(self, stream: int, action: str) -> None:
-        if self._is_capturing(stream):
-            raise DeviceError(
-                f"this call {action}, which a CUDA graph cannot record: "
-                "make a plan, run it once, and capture its next run"
-            )
+        if self._is_capturing(stream) or self._caller_is_capturing():
+            raise _unrecordable(action)
 
     def clear(self, address: int, nbytes: int, stream: int) -> None:
         self.call(cu.cuMemsetD8Async, address, 0, nbytes, stream)
 
-    def compile(self, variant: GpuVariant) -> tuple[bytes, str]:
-        """Return what the driver loads, and the name of the kernel in it."""
+    def compile(self, variant: GpuVariant) -> compiler.GpuCode:
         try:
-            target = compiler.target_for(self._capability)
+            target = compiler.target_for(self.capability)
             code = compiler.compiled(variant, target)
         except DynamicLibNotFoundError as error:
             raise DeviceError(
                 "CUDA needs NVIDIA's compiler libraries, which were not all found: install "
                 "jittensor with its cuda13 extra, or with cuda12 if nvidia-smi shows CUDA 12"
             ) from error
-        # Machine code suits one architecture. For a newer one, the driver compiles the PTX.
-        return code.cubin if target == self._capability else code.ptx.encode() + b"\0", code.name
+        # Machine code suits one architecture, so the driver compiles the PTX for a newer one.
+        return code if target == self.capability else code._replace(cubin=b"")
 
     def launch(self, calls: Sequence[Invocation], stream: int) -> None:
+        if self._caller_is_capturing() and not self._is_capturing(stream):
+            raise _unrecordable("runs on a stream that is not being captured")
         functions = self._functions
         for launch, _, _ in calls:
             if launch.variant not in functions:
@@ -213,18 +238,28 @@ class DriverGpu:
             cu.cuCtxPopCurrent()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call the driver with this GPU current."""
+        """Call the driver with this GPU current, and in the relaxed mode of graph capture.
+
+        In the default mode, an allocation, a query or a wait breaks a capture on any thread.
+        """
         _call(cu.cuCtxPushCurrent, self.context)
+        _, mode = cu.cuThreadExchangeStreamCaptureMode(_RELAXED)
         try:
             return _call(function, *arguments)
         finally:
+            cu.cuThreadExchangeStreamCaptureMode(mode)
             cu.cuCtxPopCurrent()
 
     def _load(self, variant: GpuVariant) -> None:
-        image, name = self.compile(variant)
-        with self._beside_captures():
-            module = self.call(cu.cuModuleLoadData, image)
-            self._functions[variant] = self.call(cu.cuModuleGetFunction, module, name.encode())
+        code = self.compile(variant)
+        try:
+            module = self.call(cu.cuModuleLoadData, code.cubin or code.ptx.encode() + b"\0")
+        except DeviceError as error:
+            major, minor = divmod(_call(cu.cuDriverGetVersion) // 10, 100)
+            raise DeviceError(
+                f"{error}. The driver is for CUDA {major}.{minor}, and {compiler.diagnosis(code)}"
+            ) from None
+        self._functions[variant] = self.call(cu.cuModuleGetFunction, module, code.name.encode())
 
     def _new_pool(self, device: Any) -> Any:
         """Return a stream-ordered pool, or None where the GPU or its driver has none."""
@@ -266,7 +301,7 @@ class DriverGpu:
         if os.getpid() != self._process:  # A forked child does not own the memory.
             return
         if self._pool is not None and address not in self._lent:
-            with contextlib.suppress(DeviceError), self._beside_captures():
+            with contextlib.suppress(DeviceError):
                 # This fails, harmlessly, where a capture would conflict with the legacy stream.
                 self.call(cu.cuStreamIsCapturing, LEGACY_STREAM)
                 self.call(cu.cuMemFreeAsync, address, LEGACY_STREAM)
@@ -291,17 +326,16 @@ class DriverGpu:
     def _free_pinned(self, address: int) -> None:
         if os.getpid() == self._process:
             # A failed context has no memory left.
-            with contextlib.suppress(DeviceError), self._beside_captures():
+            with contextlib.suppress(DeviceError):
                 self.call(cu.cuMemFreeHost, address)
 
-    @contextlib.contextmanager
-    def _beside_captures(self) -> Iterator[None]:
-        """Mark these calls as no part of a capture, which they would otherwise break."""
-        mode = _call(cu.cuThreadExchangeStreamCaptureMode, _RELAXED)
-        try:
-            yield
-        finally:
-            cu.cuThreadExchangeStreamCaptureMode(mode)
+    def _caller_is_capturing(self) -> bool:
+        """The driver answers only for a given stream, so this asks PyTorch and CuPy."""
+        if (torch := _torch_cuda()) and torch.is_current_stream_capturing():
+            return True
+        cupy = getattr(sys.modules.get("cupy"), "cuda", None)
+        stream = cupy and cupy.get_current_stream(self._index).ptr
+        return bool(stream and self._is_capturing(stream))
 
     def _is_capturing(self, stream: int) -> bool:
         return stream != LEGACY_STREAM and bool(self.call(cu.cuStreamIsCapturing, stream))
@@ -321,7 +355,7 @@ class DriverGpu:
                 event = self._held[0][0]
                 if len(self._held) > keep:
                     self.call(cu.cuEventSynchronize, event)
-                elif cu.cuEventQuery(event)[0] != cu.CUresult.CUDA_SUCCESS:
+                elif not self.call(_has_ended, event):
                     break
                 self._held.popleft()
                 self._spare_events.append(event)

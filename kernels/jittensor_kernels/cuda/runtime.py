@@ -1,7 +1,8 @@
 """Finds GPUs, and says what the rest may ask of one. Only here are simulator and driver told apart.
 
 A stream is its handle. Memory is allocated and freed in the order of the legacy default stream, so
-work on another stream must be ordered before that one, or hold the memory until it ends.
+work on another stream must be ordered before that one, or hold the memory until it ends. During a
+graph capture, whatever would break the graph or be missing from it raises `DeviceError` instead.
 """
 
 import functools
@@ -60,7 +61,7 @@ class Gpu(Protocol):
         """Return whether an address is in managed memory, which the host can read too."""
 
     def refuse_capture(self, stream: int, action: str) -> None:
-        """Raise `DeviceError` if a graph is being captured on `stream`, naming the action."""
+        """Raise `DeviceError` if `stream` or this thread is capturing, and name the action."""
 
     def clear(self, address: int, nbytes: int, stream: int) -> None:
         """Queue a fill with zeros."""

@@ -1,5 +1,6 @@
 """The driver's functions, called through the real cuda.bindings with the real C arguments."""
 
+import contextlib
 import ctypes
 import itertools
 import re
@@ -14,7 +15,7 @@ from tests.cuda.fake.ptx import Function
 
 DEVICES = 2
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_CONTEXT, NOT_READY, LAUNCH_FAILED = 1, 2, 201, 600, 719
-CAPTURE_IMPLICIT = 906
+UNSUPPORTED_PTX_VERSION, CAPTURE_IMPLICIT = 222, 906
 L2_BYTES, MAJOR, MINOR, HAS_POOLS = 38, 75, 76, 115
 _IS_MANAGED, _DEVICE_ORDINAL = 8, 9
 _GLOBAL_MODE, _RELAXED_MODE = 0, 2
@@ -30,6 +31,12 @@ class Call(NamedTuple):
     threads: int
     stream: int
     arguments: list
+
+
+class Event(NamedTuple):
+    stream: Stream
+    position: int
+    is_captured: bool = False
 
 
 def put(address, value, kind=ctypes.c_uint64):
@@ -50,6 +57,9 @@ class Driver:
         self.memory = Memory()
         self.ptx_of_cubin = {}
         self.launches, self.faults = [], []
+        self.errors = []
+        """The calls that returned an error, each of which compute-sanitizer would report."""
+        self.version, self.newest_ptx = 13040, 9.9
         self.pinned, self.managed, self.plain = {}, set(), set()
         self.attributes = {L2_BYTES: 2**16, MAJOR: 9, MINOR: 0, HAS_POOLS: 1}
         self.images, self.copies = [], []
@@ -70,7 +80,10 @@ class Driver:
         def call(*arguments):
             try:
                 with self._lock:
-                    return method(*arguments) or 0
+                    status = method(*arguments) or 0
+                if status not in (0, NOT_READY):
+                    self.errors.append((name.decode(), status))
+                return status
             except Exception:
                 self.faults.append(traceback.format_exc())
                 return LAUNCH_FAILED
@@ -118,6 +131,17 @@ class Driver:
     def captures(self):
         return [stream for stream in self.streams if stream.capturing]
 
+    @contextlib.contextmanager
+    def capture(self, blocking=False):
+        """Capture a graph on a new stream, in the global mode, and give the stream's handle."""
+        handle = self.new_stream()
+        stream = self.peek(handle)
+        stream.capturing, stream.blocking = True, blocking
+        try:
+            yield handle
+        finally:
+            stream.capturing = False
+
     def drain(self):
         with self._lock:
             for stream in self.streams:
@@ -135,6 +159,9 @@ class Driver:
 
     def cuInit(self, flags):
         return self.status_of_init
+
+    def cuDriverGetVersion(self, version):
+        put(version, self.version, ctypes.c_int)
 
     def cuDeviceGetCount(self, count):
         put(count, DEVICES, ctypes.c_int)
@@ -162,6 +189,9 @@ class Driver:
 
     def cuCtxPopCurrent(self, context):
         put(context, self.contexts.pop())
+
+    def cuCtxGetCurrent(self, context):
+        put(context, self.contexts[-1] if self.contexts else 0)
 
     def cuCtxGetDevice(self, device):
         if not self.contexts:
@@ -191,6 +221,7 @@ class Driver:
         assert 0 < ctypes.c_uint64.from_address(value).value < CAPACITY
 
     def cuMemAllocFromPoolAsync(self, result, nbytes, pool, stream):
+        self.unsafe()
         assert nbytes > 0
         assert self._objects[pool] == self.device
         if self.memory.in_use(self.device) + nbytes > CAPACITY:
@@ -224,6 +255,7 @@ class Driver:
         self.stream(stream).put(lambda: self.memory.free(address))
 
     def cuMemHostAlloc(self, result, nbytes, flags):
+        self.unsafe()
         assert self.contexts
         block = np.empty(nbytes + 256, np.uint8)
         address = block.ctypes.data + -block.ctypes.data % 256
@@ -236,6 +268,12 @@ class Driver:
 
     def cuMemcpyAsync(self, dst, src, nbytes, stream):
         assert (dst >= BASE) or (src >= BASE), "a copy within the host"
+        # No pool is opened to peers with cuMemPoolSetAccess, so only a peer copy may cross GPUs.
+        for address in {dst, src} - self.plain:
+            assert self.memory.device_of(address) in (None, self.device), "another GPU's pool"
+        self._queue_copy(dst, src, nbytes, stream)
+
+    def _queue_copy(self, dst, src, nbytes, stream):
         self.copies.append(nbytes)
 
         def copy():
@@ -249,7 +287,7 @@ class Driver:
     def cuMemcpyPeerAsync(self, dst, dst_context, src, src_context, nbytes, stream):
         assert self.memory.device_of(dst) == dst_context - _CONTEXTS
         assert self.memory.device_of(src) == src_context - _CONTEXTS
-        self.cuMemcpyAsync(dst, src, nbytes, stream)
+        self._queue_copy(dst, src, nbytes, stream)
 
     def cuStreamCreate(self, result, flags):
         put(result, self.new_stream(self.device))
@@ -260,30 +298,42 @@ class Driver:
         return put(status, self.stream(stream).capturing, ctypes.c_int)
 
     def cuStreamSynchronize(self, stream):
+        self.unsafe()
+        assert not self.stream(stream).capturing, "waiting for a capturing stream broke its capture"
         self.stream(stream).drain()
 
     def cuStreamWaitEvent(self, stream, event, flags):
-        other, position = self._objects[event]
+        other, position, is_captured = self._objects[event]
+        if self.stream(stream).capturing:
+            assert is_captured, "a capture waited for work outside it, which is error 905"
+        else:
+            assert not is_captured, "another stream was drawn into a capture"
         self.stream(stream).put(lambda: other.drain(position))
 
     def cuEventCreate(self, result, flags):
-        put(result, self.new((self.legacy[self.device], 0)))
+        put(result, self.new(Event(self.legacy[self.device], 0)))
 
     def cuEventRecord(self, event, stream):
-        assert self._objects[event][0].device == self.device
-        self._objects[event] = (self.stream(stream), self.stream(stream).queued)
+        assert self._objects[event].stream.device == self.device
+        stream = self.stream(stream)
+        self._objects[event] = Event(stream, stream.queued, stream.capturing)
+
+    def _watched(self, event):
+        self.unsafe()
+        assert not self._objects[event].is_captured, "the host asked after a captured event"
+        return self._objects[event]
 
     def cuEventQuery(self, event):
-        stream, position = self._objects[event]
+        stream, position, _ = self._watched(event)
         return NOT_READY if stream.finished < position else 0
 
     def cuEventSynchronize(self, event):
-        stream, position = self._objects[event]
+        stream, position, _ = self._watched(event)
         stream.drain(position)
 
     def cuEventElapsedTime(self, milliseconds, start, end):
         """Each piece of work takes a millisecond."""
-        (stream, first), (_, last) = self._objects[start], self._objects[end]
+        (stream, first, _), (_, last, _) = self._objects[start], self._objects[end]
         assert stream.finished >= last
         put(milliseconds, last - first, ctypes.c_float)
 
@@ -294,12 +344,14 @@ class Driver:
             (ptx,) = (ptx for cubin, ptx in self.ptx_of_cubin.items() if _starts_with(image, cubin))
         else:
             ptx = ctypes.string_at(image).decode()
+            if float(re.search(r"\.version (\S+)", ptx)[1]) > self.newest_ptx:
+                return UNSUPPORTED_PTX_VERSION
         target = divmod(int(re.search(r"\.target sm_(\d+)", ptx)[1]), 10)
         capability = self.attributes[MAJOR], self.attributes[MINOR]
         assert target <= capability
         assert not is_machine_code or target[0] == capability[0], "code for another architecture"
         self.images.append((is_machine_code, target))
-        put(result, self.new((self.device, ptx)))
+        return put(result, self.new((self.device, ptx)))
 
     def cuModuleGetFunction(self, result, module, name):
         device, ptx = self._objects[module]

@@ -1,6 +1,7 @@
 """What `tests.cuda.libraries` offers, with stand-ins for the two libraries on the fake driver."""
 
 import contextlib
+import math
 import sys
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pytest
 
 import jittensor as jt
 from jittensor._arrays import dlpack, kinds
+from jittensor._dtypes import as_dtype
 from jittensor_kernels.cuda import runtime
 
 
@@ -16,13 +18,16 @@ class Library:
     """Its arrays are contiguous, live as long as it does, and use its current stream."""
 
     def __init__(self, driver):
-        self.driver, self._current, self._memory = driver, 0, []
+        self.driver, self._current = driver, 0
 
     def allocate(self, shape, dtype):
-        tensor = jt.empty(shape, dtype, device="cuda:0")
-        self._memory.append(tensor)
-        self.driver.legacy[0].drain()
-        return self.wrap(tensor)
+        """As a caching allocator does, this calls nothing that a capture forbids."""
+        nbytes = math.prod(shape) * as_dtype(dtype).itemsize
+        address = self.driver.memory.reserve(nbytes + -nbytes % 16 or 16, 0)
+        self.driver.memory.map(address)
+        interface = {"shape": (nbytes,), "typestr": "|u1", "data": (address, False)}
+        memory = jt.Tensor(SimpleNamespace(__cuda_array_interface__=interface))
+        return self.wrap(jt.from_buffer(memory, shape, dtype))
 
     def put(self, array):
         x = self.allocate(array.shape, array.dtype)
@@ -39,6 +44,14 @@ class Library:
         self._current = self.driver.new_stream()
         yield
         self._current = 0
+
+    def captured(self, function):
+        with self.driver.capture(self.has_blocking_streams) as self._current:
+            try:
+                function()
+            finally:
+                graph, self._current = self.driver.peek(self._current).graph, 0
+        return lambda: self.driver.peek(self._current).replay(graph)
 
     def stream(self):
         return self._current
@@ -71,6 +84,7 @@ class CupyArray:
 
 class Cupy(Library):
     module = SimpleNamespace(ndarray=CupyArray)
+    has_blocking_streams = True
 
     def __init__(self, driver, monkeypatch):
         super().__init__(driver)
@@ -102,6 +116,8 @@ class TorchTensor:
 
 
 class Torch(Library):
+    has_blocking_streams = False
+
     def __init__(self, driver, monkeypatch):
         super().__init__(driver)
         self.torch = torch = pytest.importorskip("torch")
@@ -116,6 +132,11 @@ class Torch(Library):
         monkeypatch.setattr(torch.autograd.graph, "increment_version", lambda x: None)
         current = "_cuda_getCurrentRawStream"
         monkeypatch.setattr(torch._C, current, lambda index: self._current, raising=False)
+        monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+        monkeypatch.setattr(
+            torch.cuda, "is_current_stream_capturing", lambda: driver.peek(self._current).capturing
+        )
 
     def wrap(self, tensor):
         return TorchTensor(tensor, getattr(self.torch, tensor.dtype.name))

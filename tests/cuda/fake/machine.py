@@ -71,6 +71,8 @@ class Stream:
         self.capturing = False
         self.blocking = False
         """Whether it waits for the legacy stream, as CuPy's do and PyTorch's do not."""
+        self.graph = []
+        """The work that was captured, which runs only if it is replayed."""
         self.finished = 0
         self._work = collections.deque()
 
@@ -79,7 +81,10 @@ class Stream:
         return self.finished + len(self._work)
 
     def put(self, work):
-        self._work.append(work)
+        (self.graph if self.capturing else self._work).append(work)
+
+    def replay(self, graph):
+        self._work.extend(graph)
 
     def drain(self, until=None):
         while self._work and (until is None or self.finished < until):

@@ -1,6 +1,5 @@
 """Loads the fake driver under the name of the real one, before anything asks for CUDA."""
 
-import contextlib
 import ctypes
 import gc
 import subprocess
@@ -30,7 +29,8 @@ def install():
 
     def compiled_and_noted(*arguments):
         kernel = compiled(*arguments)
-        driver.ptx_of_cubin[kernel.cubin] = kernel.ptx
+        if kernel.cubin:
+            driver.ptx_of_cubin[kernel.cubin] = kernel.ptx
         return kernel
 
     compiler.compiled = compiled_and_noted
@@ -44,6 +44,7 @@ DRIVER = install()
 def fake_driver():
     """The fake driver. A test fails if it breaks one of CUDA's rules, or leaves a context set."""
     DRIVER.launches.clear()
+    DRIVER.errors.clear()
     gc.disable()  # Memory is then freed at the same points in every run.
     yield DRIVER
     gc.enable()
@@ -52,20 +53,3 @@ def fake_driver():
     faults, DRIVER.faults = DRIVER.faults, []
     assert not faults, faults[0]
     assert not DRIVER.contexts
-
-
-@pytest.fixture
-def capture():
-    """A context in which a graph is being captured on a new stream."""
-
-    @contextlib.contextmanager
-    def capturing(blocking=False):
-        handle = DRIVER.new_stream()
-        stream = DRIVER.peek(handle)
-        stream.capturing, stream.blocking = True, blocking
-        try:
-            yield handle
-        finally:
-            stream.capturing = False
-
-    return capturing
