@@ -6,9 +6,8 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +27,6 @@ DTYPES = (
     *COMMON_DTYPES,
     *("bool", "int8", "int16", "uint16", "uint32", "uint64", "bfloat16", "complex64", "complex128"),
 )
-WARMUP = ("-m", "jittensor", "warmup")
 
 Requests = Iterator[tuple[Routine, Arguments]]
 
@@ -62,48 +60,32 @@ def first_calls(scale: float, seed: int) -> Requests:
     yield from calls[: math.ceil(len(calls) * scale)]
 
 
-class Load(NamedTuple):
-    """The calls that a new process serves, and the state of the kernel cache when it starts."""
-
-    requests: Callable[[float, int], Requests]
-    is_warmed_up: bool
-
-
-LOADS = {
-    "random_after_warmup": Load(random_calls, is_warmed_up=True),
-    "random_empty_cache": Load(random_calls, is_warmed_up=False),
-    "first_calls_empty_cache": Load(first_calls, is_warmed_up=False),
-}
+LOADS = {"random_calls": random_calls, "first_calls": first_calls}
 
 
 def measure(scale: float, seed: int, name: str, peers: Sequence[str], budget: float) -> Result:
     """Run a load with jittensor, and with NumPy to show the machine's own stalls and memory."""
     result, limit = Result(name), max(budget, LIMIT_SECONDS * min(scale, 1))
-    # The usual cache could hold kernels that `warmup` leaves out, and so hide their stalls.
-    with processes.empty_cache() as cache:
-        if LOADS[name].is_warmed_up:
-            processes.python(*WARMUP, **cache).check_returncode()
-        for side in [OURS, *(["numpy"] if "numpy" in peers else [])]:
-            process = processes.python(
-                "-m",
-                __name__,
-                json.dumps([name, side, scale, seed, limit]),
-                PYTHONPATH=os.pathsep.join(sys.path),  # A checkout adds this package at run time.
-                **cache,
-            )
-            process.check_returncode()
-            if figures := json.loads(process.stdout):
-                result.figures[side] = figures
-                result.seconds[side] = figures["seconds"] / figures["calls"]
-            else:
-                result.failures[side] = WRONG_RESULT
+    for side in [OURS, *(["numpy"] if "numpy" in peers else [])]:
+        process = processes.python(
+            "-m",
+            __name__,
+            json.dumps([name, side, scale, seed, limit]),
+            PYTHONPATH=os.pathsep.join(sys.path),  # A checkout adds this package at run time.
+        )
+        process.check_returncode()
+        if figures := json.loads(process.stdout):
+            result.figures[side] = figures
+            result.seconds[side] = figures["seconds"] / figures["calls"]
+        else:
+            result.failures[side] = WRONG_RESULT
     return result
 
 
 def serve(name: str, side: str, scale: float, seed: int, limit: float) -> dict[str, float] | None:
     """Serve a load until it ends or `limit` seconds pass. Return None at a wrong result."""
     times, deadline = [], time.perf_counter() + limit
-    for routine, arguments in LOADS[name].requests(scale, seed):
+    for routine, arguments in LOADS[name](scale, seed):
         function = routine.ours if side == OURS else routine.numpy
         start = time.perf_counter()
         result = function(*arguments)

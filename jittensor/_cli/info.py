@@ -4,7 +4,7 @@ import platform
 from importlib import metadata
 
 import jittensor as jt
-from jittensor._warmup import cached_share
+from jittensor._warmup import stored_share
 from jittensor_kernels.cache import cache_folder
 from jittensor_kernels.cpu.host import host
 from jittensor_kernels.cpu.toolchain import llvm
@@ -41,5 +41,5 @@ def facts() -> dict[str, str]:
         "threads": str(jt.get_num_threads()),
         "devices": ", ".join(jt.devices()),
         "cache folder": str(cache_folder()),
-        "kernels cached": "{} of {}".format(*cached_share(cpu.level)),
+        "kernels cached": "{} of {}".format(*stored_share(cpu.level)),
     } | versions

@@ -6,8 +6,10 @@ import sys
 import time
 
 from jittensor._devices.names import as_device
-from jittensor._warmup import LEVEL_NAMES, cached_share, warm, warm_gpu, with_own_level
+from jittensor._warmup import stored_share, warm_gpu
 from jittensor_kernels.cache import cache_folder
+from jittensor_kernels.cpu.compiler import store
+from jittensor_kernels.cpu.host import LEVEL_NAMES, host_at, with_own_level
 
 LINES_IN_A_LOG = 10
 
@@ -28,8 +30,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     start, device = time.perf_counter(), as_device(options.device)
     for level in with_own_level(options.levels):
-        warm(level, functools.partial(_show_progress, level.value))
-        cached, total = cached_share(level)
+        store.complete(host_at(level))
+        cached, total = stored_share(level)
         print(f"{level.value}: {cached} of {total} kernels are cached")
         if cached < total:
             print(f"error: cannot write to the cache folder {cache_folder()}", file=sys.stderr)
@@ -39,8 +41,8 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _show_progress(level: str, done: int, total: int) -> None:
-    line = f"{level}: compiled {done} of {total}"
+def _show_progress(device: str, done: int, total: int) -> None:
+    line = f"{device}: compiled {done} of {total}"
     if sys.stdout.isatty():
         print(line, end="\r" if done < total else "\n", flush=True)
     elif done * LINES_IN_A_LOG // total != (done - 1) * LINES_IN_A_LOG // total:

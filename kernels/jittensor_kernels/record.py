@@ -8,7 +8,12 @@ from typing import Any, ClassVar, Self
 WORD = 8
 """Bytes in a field."""
 
+PAGE = 4096
+
 _word_at = ctypes.c_int64.from_address
+_calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
+    ("PyMem_RawCalloc", ctypes.pythonapi)
+)
 
 
 class RecordClass(type):
@@ -31,6 +36,9 @@ class Record(metaclass=RecordClass):
     def __init__(self, address: int) -> None:
         vars(self)["address"] = address
 
+    def __index__(self) -> int:
+        return self.address
+
     def __getitem__(self, number: int) -> Self:
         return type(self)(self.address + number * self.nbytes)
 
@@ -44,7 +52,7 @@ class Record(metaclass=RecordClass):
 
         def __setattr__(self, name, value):
             offset, _ = fields(type(self))[name]
-            _word_at(self.address + offset).value = getattr(value, "address", value)
+            _word_at(self.address + offset).value = value
 
 
 class Words(metaclass=RecordClass):
@@ -54,6 +62,9 @@ class Words(metaclass=RecordClass):
 
     def __init__(self, address: int) -> None:
         self.address = address
+
+    def __index__(self) -> int:
+        return self.address
 
     def __getitem__(self, number: int) -> int:
         return _word_at(self.address + number * WORD).value
@@ -68,3 +79,11 @@ def fields(record: RecordClass) -> dict[str, tuple[int, Any]]:
     hints = typing.get_type_hints(record)
     names = [name for name in hints if name not in ("nbytes", "address")]
     return {name: (number * WORD, hints[name]) for number, name in enumerate(names)}
+
+
+def permanent(nbytes: int) -> int:
+    """Allocate zeroed memory that outlives the interpreter, as workers and daemon threads do."""
+    address = _calloc(nbytes + PAGE, 1)
+    if not address:
+        raise MemoryError(f"no memory for {nbytes} bytes of jittensor's own")
+    return int(-(-address // PAGE) * PAGE)

@@ -29,8 +29,6 @@ from tests.engine.test_kernels import CASES, bordered
 from tests.engine.test_narrow import move_of
 
 SIDES = [2, 3, 4, 5, 8, 9, 16, 20, 32, 40, 64, 80, 1024, 1088, 1101]
-
-
 PLANNERS = ("schedule", "find", "rules", "page_faults", "mask_table")
 
 
@@ -101,7 +99,7 @@ def test_the_scheduler_asks_for_the_catalogue_and_nothing_else(level):
         *ENTRY_POINTS.values(),
     }
     members = set(catalogue(processor))
-    # Only the entry point joins a openmp, checks indices, or has other types of them.
+    # Only the entry point uses OpenMP, checks indices, or has other types of them.
     started |= {Kernel("cpu.engine.bounds"), Kernel("cpu.threads.openmp_worker")}
     started |= {x for x in members if x.module.endswith("lookup") and x.variant[0] != "int64"}
     asked = asked_for(processor) | started

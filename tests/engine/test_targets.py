@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from jittensor_kernels.cpu.compiler import codegen
-from jittensor_kernels.cpu.compiler.loader import Kernel, load
+from jittensor_kernels.cpu.compiler.loader import Kernel, link
 from jittensor_kernels.cpu.families.tiles.job import Stores, tiles
 from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
 
@@ -85,9 +85,8 @@ def test_the_tiles_of_another_level_transpose_when_compiled_for_this_one(level):
         src = np.random.default_rng(0).integers(256, size=(tile.rows + 1, tile.columns, tile.item))
         src, dst = src.astype(np.uint8), np.zeros(src.swapaxes(0, 1).shape, np.uint8)
         rows, columns = (np.arange(len(x)) * x.strides[0] for x in (src, dst))
-        leaf = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(
-            load(Kernel("cpu.families.tiles.ladder", (tile, 0)))
-        )
+        code = codegen.compile_kernel(Kernel("cpu.families.tiles.ladder", (tile, 0)), host())
+        leaf = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(link(code))
         leaf(*[array.ctypes.data for array in (src, rows, dst, columns)], len(src))
         assert np.array_equal(dst, src.swapaxes(0, 1)), tile
 

@@ -4,12 +4,16 @@ python -m tests.platforms.macos MACHINE
 """
 
 import ctypes
+import functools
 import platform
 import sys
+from unittest import mock
 
 import numpy as np
 
 import jittensor as jt
+from jittensor_kernels.cpu import host as hosts
+from jittensor_kernels.cpu.jit import internals
 from jittensor_kernels.cpu.toolchain import llvm
 
 MAGIC = bytes.fromhex("cffaedfe")
@@ -19,7 +23,9 @@ def pretend(machine):
     """Make the library compile and link for macOS."""
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    llvm.get_process_triple = lambda: f"{machine}-apple-darwin23.0.0"
+    internals.leave_out_python_wrappers()
+    # Numba itself must go on compiling for Linux.
+    hosts.llvm = mock.Mock(wraps=llvm, get_process_triple=lambda: f"{machine}-apple-darwin23.0.0")
     # On macOS, LLVM drops a symbol's leading underscore before it looks for it.
     add_symbol = llvm.add_symbol
     llvm.add_symbol = lambda name, address: add_symbol(f"_{name}", address)
@@ -31,15 +37,17 @@ def pretend(machine):
 
 def link_one_of_each_module():
     from jittensor_kernels.cpu.catalogue import catalogue
-    from jittensor_kernels.cpu.compiler.loader import load_all
-    from jittensor_kernels.cpu.compiler.supply import machine_code
+    from jittensor_kernels.cpu.compiler import loader, store
+    from jittensor_kernels.cpu.compiler.codegen import compile_kernel
     from jittensor_kernels.cpu.host import host
 
+    # The compiler's processes would not pretend, so each kernel is compiled here when it is needed.
+    loader.machine_code = store.machine_code = functools.cache(compile_kernel)
     kernels = list({kernel.module: kernel for kernel in catalogue(host())}.values())
-    codes = machine_code(kernels, host()).values()
+    codes = [store.machine_code(kernel, host()) for kernel in kernels]
     assert all(code.object_file.startswith(MAGIC) for code in codes)
     assert any("PyErr_CheckSignals" in code.imports for code in codes)
-    assert all(load_all(kernels))
+    assert all(map(loader.load, kernels))
 
 
 def run_some():

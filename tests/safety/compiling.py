@@ -4,6 +4,8 @@ python -m tests.safety.compiling NAME [ARGUMENT...]
 """
 
 import contextlib
+import ctypes
+import errno
 import os
 import resource
 import signal
@@ -11,6 +13,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -60,18 +63,6 @@ def has_no_children():
     return True
 
 
-def burst():
-    print("the program ran")
-    call()
-    first = compilers()
-    call("f2")
-    assert first
-    assert set(first) & set(compilers())
-    wait_until(lambda: not compilers() and has_no_children())
-    call("i2")
-    assert "numba" not in sys.modules
-
-
 def interrupted(name):
     number = getattr(signal, name)
 
@@ -103,7 +94,7 @@ def alarms():
 
 def handler_that_calls():
     def convert(*_):
-        call("f2")
+        call()
         handled.append(True)
 
     handled = []
@@ -111,14 +102,6 @@ def handler_that_calls():
     when_compiling(lambda: os.kill(os.getpid(), signal.SIGUSR1))
     call()
     assert handled
-
-
-def killed():
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    when_compiling(kill_compilers)
-    call()
-    kill_compilers()  # and now while it is idle
-    call("f2")
 
 
 def always_killed():
@@ -146,7 +129,7 @@ def dies():
         own = os.getpid()
         if not os.fork():
             wait_until(lambda: os.getppid() != own)
-            wait_until(lambda: not compilers(), seconds=3)
+            wait_until(lambda: not compilers())
             print("gone", flush=True)
             os._exit(0)
         os.kill(own, signal.SIGKILL)
@@ -157,13 +140,12 @@ def dies():
 
 
 def forks():
-    """A copy that is forked during a compile needs the same kernel, and then another."""
+    """A copy that is forked during a compile needs the same kernel."""
 
     def fork():
         if not (pid := os.fork()):
             try:
                 call()
-                call("f2")
                 os._exit(0)
             finally:
                 os._exit(1)
@@ -174,37 +156,11 @@ def forks():
     call()
     wait_until(lambda: statuses)
     assert statuses == [0]
-    call("i2")
-
-
-def threads():
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(call, ["f4", "f2"] * 4))
-    assert 0 < len(compilers()) <= 4
 
 
 def children_ignored():
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     killed()
-
-
-def no_standard_streams():
-    for descriptor in 0, 1:
-        os.close(descriptor)
-    call()
-    assert compilers()
-
-
-def greenlets():
-    """It is run by `python -m gevent.monkey`."""
-    import gevent
-
-    gevent.joinall([gevent.spawn(call, dtype) for dtype in ("f4", "f4", "f2")], raise_error=True)
-    assert "numba" not in sys.modules
-    kill_compilers()
-    gevent.get_hub().threadpool.spawn(call, "i2").get()
 
 
 def no_interpreter(how):
@@ -232,16 +188,6 @@ def short_of_address_space(megabytes):
     call()
 
 
-def halves(late_name=""):
-    """Convert to float16, whose instructions differ the most between processors."""
-    if late_name:
-        call()
-        os.environ["NUMBA_CPU_NAME"] = late_name
-    with np.errstate(over="ignore"):
-        call("f2")
-    print("compiled" if compilers() else "cached")
-
-
 def fails():
     try:
         call()
@@ -250,16 +196,81 @@ def fails():
         print(error)
 
 
+def has_compiled():
+    return "jittensor_kernels.cpu.compiler.processes" in sys.modules
+
+
+def once():
+    """Afterwards nothing is left: no process, and no descriptor that a daemon might close."""
+    print("the program ran")
+    descriptors = os.listdir("/proc/self/fd")
+    call()
+    assert has_compiled()
+    assert has_no_children()
+    assert os.listdir("/proc/self/fd") == descriptors
+    assert "numba" not in sys.modules
+
+
+def killed():
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    when_compiling(kill_compilers)
+    call()
+
+
+def threads():
+    from concurrent.futures import ThreadPoolExecutor
+
+    started = []
+    sys.addaudithook(lambda event, _: event == "subprocess.Popen" and started.append(event))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(call, ["f4", "f2"] * 4))
+    assert len(started) == 1
+
+
+def no_standard_streams():
+    for descriptor in 0, 1, 2:
+        os.close(descriptor)
+    call()
+    assert has_compiled()
+
+
+def greenlets(where):
+    """It is run by `python -m gevent.monkey`."""
+    import gevent
+
+    if where == "thread":
+        gevent.get_hub().threadpool.spawn(call).get()
+    else:
+        gevent.joinall([gevent.spawn(call) for _ in range(3)], raise_error=True)
+        assert "numba" not in sys.modules
+
+
+def reports():
+    call()
+    print("compiled" if has_compiled() else "cached")
+
+
 def upgraded(source):
     """A source changes after the program has loaded it."""
-    call()
-    kill_compilers()
+    jt.copy(np.zeros(1))
     with open(source, "a") as file:
         file.write("# a new release\n")
-    try:
-        call("f2")
-    except RuntimeError as error:
-        print(error)
+    fails()
+
+
+def without_executable_memory():
+    """This is the rule that systemd's MemoryDenyWriteExecute sets."""
+    set_mdwe, refuse_exec_gain = 65, 1
+    if ctypes.CDLL(None).prctl(set_mdwe, *map(ctypes.c_ulong, (refuse_exec_gain, 0, 0, 0))):
+        # Linux has that rule from 6.3. Before, only what LLVM would report can be tried.
+        from jittensor_kernels.cpu.toolchain import llvm
+
+        llvm.check_jit_execution = mock.Mock(side_effect=OSError(errno.EACCES, "denied"))
+    for _ in range(2):
+        try:
+            call()
+        except OSError as error:
+            print(error)
 
 
 if __name__ == "__main__":

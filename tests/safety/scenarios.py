@@ -36,7 +36,7 @@ def transposes(*dtypes):
 def reports_compiling(*dtypes):
     transposes(*dtypes)
     assert "numba" not in sys.modules
-    print("compiled" if "jittensor_kernels.cpu.child" in sys.modules else "cached")
+    print("compiled" if "jittensor_kernels.cpu.compiler.processes" in sys.modules else "cached")
 
 
 def without_privileges(dtype):

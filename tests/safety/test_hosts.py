@@ -5,16 +5,16 @@ from importlib.util import find_spec
 
 import pytest
 
-from tests.safety.caches import TRANSPOSING, lacking
+from tests.safety.caches import cold
 from tests.safety.processes import run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the scenarios read /proc")
 
 
 @pytest.fixture
-def folder(tmp_path):
-    """A cache on which a transposition has to compile."""
-    return lacking(tmp_path, TRANSPOSING)
+def compiling(tmp_path):
+    """An environment in which a transposition has to compile."""
+    return cold(tmp_path)
 
 
 def test_sixteen_threads_share_plans():
@@ -37,8 +37,8 @@ def test_a_data_loaders_workers_use_one_thread(method):
 
 
 @needs_torch
-def test_a_data_loaders_daemonic_workers_compile(folder):
-    run("data_loader", "fork", "3", "first", JITTENSOR_CACHE_DIR=folder)
+def test_a_data_loaders_daemonic_workers_compile(compiling):
+    run("data_loader", "fork", "3", "first", **compiling)
 
 
 @needs_torch
@@ -52,13 +52,13 @@ def test_a_fork_during_the_imports_of_a_first_call():
     run("fork_in_first_call", *modules, "ml_dtypes._finfo")
 
 
-def test_a_fork_during_the_imports_of_a_first_compile(folder):
-    run("fork_in_first_call", "jittensor_kernels.cpu.child", JITTENSOR_CACHE_DIR=folder)
+def test_a_fork_during_the_imports_of_a_first_compile(compiling):
+    run("fork_in_first_call", "jittensor_kernels.cpu.compiler.processes", **compiling)
 
 
-def test_a_fork_during_the_programs_own_compile(folder):
+def test_a_fork_during_the_programs_own_compile(compiling):
     lock = "numba.core.compiler_lock:global_compiler_lock"
-    run("fork_under_lock", lock, JITTENSOR_CACHE_DIR=folder)
+    run("fork_under_lock", lock, **compiling)
 
 
 @pytest.mark.parametrize(
@@ -82,10 +82,8 @@ def test_a_signal_waits_for_the_imports_of_a_first_call(name):
     run("signal_in_import", name, "llvmlite.binding.targets")
 
 
-def test_a_call_from_atexit(folder):
-    outcomes = [
-        run("at_exit", when, JITTENSOR_CACHE_DIR=folder) for when in ("first", "first", "again")
-    ]
+def test_a_call_from_atexit(compiling):
+    outcomes = [run("at_exit", when, **compiling) for when in ("first", "first", "again")]
     assert outcomes == ["compiled", "cached", "cached"]
 
 

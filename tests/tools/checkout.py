@@ -20,10 +20,10 @@ def shared_model(name):
 
 
 def copy_packages(site):
-    """Put a copy of our packages in the folder `site`, as an install would, and return it."""
+    """Put a copy of our packages in the folder `site`, without their kernels, and return it."""
     for name in "jittensor", "kernels/jittensor_kernels", "benchmarks/jittensor_bench":
         package = ROOT / name
-        shutil.copytree(package, site / package.name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(package, site / package.name, ignore=shutil.ignore_patterns("shipped"))
     return site
 
 

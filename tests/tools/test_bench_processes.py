@@ -1,7 +1,6 @@
 """The suites that start other processes: `busy` and `service`."""
 
 import json
-import os
 import sys
 from types import SimpleNamespace
 
@@ -73,34 +72,23 @@ def test_random_calls_are_seeded_and_cover_every_routine_and_dtype():
 
 
 def test_the_first_calls_are_right():
-    assert service.serve("first_calls_empty_cache", OURS, 1, 0, limit=600)["calls"] == 21
+    assert service.serve("first_calls", OURS, 1, 0, limit=600)["calls"] == 21
 
 
 def test_a_shift_ends_at_its_limit():
-    assert service.serve("random_empty_cache", "numpy", 1, 0, limit=0)["calls"] == 1
+    assert service.serve("random_calls", "numpy", 1, 0, limit=0)["calls"] == 1
 
 
 def test_a_wrong_result_ends_a_shift(monkeypatch):
     monkeypatch.setattr(jt, "concat", lambda arrays, dim: arrays[0])
-    assert service.serve("first_calls_empty_cache", OURS, 1, 0, limit=600) is None
+    assert service.serve("first_calls", OURS, 1, 0, limit=600) is None
 
 
 @pytest.mark.slow
-def test_a_new_cache_is_warmed_up_and_then_served_from(monkeypatch, tmp_path, capsys):
-    caches, run = [], service.processes.python
-
-    def python(*arguments, JITTENSOR_CACHE_DIR):
-        caches.append((arguments, JITTENSOR_CACHE_DIR))
-        quick = ("-m", "jittensor", "--version") if arguments == service.WARMUP else arguments
-        return run(*quick, JITTENSOR_CACHE_DIR=JITTENSOR_CACHE_DIR)
-
-    monkeypatch.setattr(service.processes, "python", python)
+def test_new_processes_serve_the_calls(tmp_path, capsys):
     path = tmp_path / "results.json"
-    options = ["-k", "warmup", "--scale", "1e-4", "--seconds", "600", "--json", str(path)]
+    options = ["-k", "random", "--scale", "1e-4", "--seconds", "600", "--json", str(path)]
     assert main(["bench", "service", *options]) == 0
-    assert caches[0][0] == service.WARMUP
-    (folder,) = {folder for _, folder in caches}
-    assert not os.path.exists(folder)
     (case,) = json.loads(path.read_text())["suites"]["service"]["cases"]
     assert list(case["figures"]) == [OURS, "numpy"]
     assert case["figures"]["numpy"]["calls"] == 2

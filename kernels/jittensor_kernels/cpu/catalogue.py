@@ -12,11 +12,9 @@ from jittensor_kernels.cpu.families import core
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
 from jittensor_kernels.cpu.records import VARIANTS, Family
-from jittensor_kernels.structs import HEADER, TUPLE_HEADER
 
 ENTRY_POINTS = {
-    name: Kernel(f"entry.native.{name}", (HEADER, TUPLE_HEADER))
-    for name in ("run", "views", "pairs", "strided")
+    name: Kernel(f"entry.native.{name}") for name in ("run", "views", "pairs", "strided")
 }
 
 

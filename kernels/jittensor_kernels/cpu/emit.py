@@ -1,8 +1,8 @@
 """Writing LLVM instructions."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
 
@@ -13,6 +13,20 @@ Builder: TypeAlias = Any
 Value: TypeAlias = Any
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+Emitter = Callable[..., Value]
+"""`emitter(builder, *int64 values)` writes instructions, and returns an int64 or nothing."""
+
+
+class Routine(NamedTuple):
+    """Vector code for one kind of processor, as a C function that takes so many int64.
+
+    It cannot be an intrinsic, since Numba would compile that for the processor that it runs on.
+    A kernel is given the routine's address as a constant instead, and LLVM then inlines the call.
+    """
+
+    emitter: Emitter
+    arguments: int
 
 
 def vector(item: int, nbytes: int) -> Any:
@@ -121,3 +135,12 @@ def clamped(builder: Builder, index: Value, bound: Value) -> Value:
     position.add_incoming(index, before)
     position.add_incoming(fixed, outside)
     return position
+
+
+def define(module: Any, name: str, routine: Routine) -> Any:
+    """Add a routine to a module as a function, and return that."""
+    function = ir.Function(module, ir.FunctionType(I64, [I64] * routine.arguments), name)
+    builder = ir.IRBuilder(function.append_basic_block())
+    result = routine.emitter(builder, *function.args)
+    builder.ret(I64(0) if result is None else result)
+    return function

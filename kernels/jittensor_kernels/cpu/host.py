@@ -4,7 +4,9 @@ import ctypes
 import enum
 import functools
 import os
+import reprlib
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +27,9 @@ class InstructionLevel(enum.Enum):
     AVX512 = "avx512"
     AVX512_VBMI = "avx512vbmi"
     NEON = "neon"
+
+
+LEVEL_NAMES = tuple(level.value for level in InstructionLevel)
 
 
 class _Target(NamedTuple):
@@ -68,6 +73,11 @@ class Host(NamedTuple):
         return [level for level, target in _TARGETS.items() if target.mark in self.features][-1]
 
     @property
+    def system(self) -> str:
+        """The operating system, without the vendor and version that builds of LLVM disagree on."""
+        return next((s for s in ("linux", "darwin", "windows") if s in self.triple), self.triple)
+
+    @property
     def vector_bytes(self) -> int:
         return 64 if "avx512bw" in self.features else 32 if "avx2" in self.features else LANE
 
@@ -78,15 +88,6 @@ class Host(NamedTuple):
     @property
     def converts_half(self) -> bool:
         return "f16c" in self.features or self.triple.startswith(("aarch64", "arm64"))
-
-    @property
-    def splits_lines(self) -> bool:
-        """Whether it takes several registers to read or write a line."""
-        return self.vector_bytes < LINE
-
-    def streams_collide(self, pitch: int) -> bool:
-        """Whether lines `pitch` apart, streamed in turn, stall. Zen 3 then loses two thirds."""
-        return self.splits_lines and pitch % (16 * LINE) == 0
 
     def shuffle_bytes(self, item: int) -> int:
         """The widest vector whose `item`-byte elements one instruction puts in any order."""
@@ -116,6 +117,17 @@ def x86_level(present: set[str]) -> InstructionLevel:
         if target.mark in allowed and present.issuperset(target.features.split())
     ]
     return usable[-1] if usable else InstructionLevel.SSE2
+
+
+def with_own_level(names: Iterable[str]) -> list[InstructionLevel]:
+    """Return this processor's level and then those named, each once."""
+    levels = [host().level]
+    for name in names:
+        if not isinstance(name, str) or name not in LEVEL_NAMES:
+            known = ", ".join(LEVEL_NAMES)
+            raise ValueError(f"{reprlib.repr(name)} is not an instruction level: {known}")
+        levels.append(InstructionLevel(name))
+    return list(dict.fromkeys(levels))
 
 
 def host_at(level: InstructionLevel) -> Host:

@@ -1,11 +1,11 @@
 """The name of a kernel, and what it compiles to."""
 
 from collections.abc import Hashable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 
 class Kernel(NamedTuple):
-    """A module of `cpu.native`, and the arguments of its `build` function."""
+    """A module of this package, and the arguments of its `build` function."""
 
     module: str
     variant: tuple[Hashable, ...] = ()
@@ -18,11 +18,6 @@ class MachineCode(NamedTuple):
     imports: tuple[str, ...]
     object_file: bytes
 
-    def to_bytes(self) -> bytes:
-        return " ".join([self.symbol, *self.imports]).encode() + b"\n" + self.object_file
 
-    @classmethod
-    def from_bytes(cls, stored: bytes) -> Self:
-        names, _, object_file = stored.partition(b"\n")
-        symbol, *imports = names.decode().split()
-        return cls(symbol, tuple(imports), object_file)
+Codes = dict[str, tuple[str, tuple[str, ...], bytes]]
+"""The fields of each `MachineCode`, by the `repr` of its `Kernel`. `marshal` can store this."""

@@ -11,8 +11,6 @@ SCRATCH_BYTES = 1 << 20
 TABLE_BYTES = 32 << 10
 """The most scratch that a kernel takes for tables. On the stack, they would overrun a small one."""
 
-PAGE = 4096
-
 MAX_THREADS = 256
 
 MAX_DEPTH = 64

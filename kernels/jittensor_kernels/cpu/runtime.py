@@ -17,8 +17,8 @@ from jittensor_kernels.cpu.records import (
     State,
 )
 from jittensor_kernels.cpu.threads.count import allowed_threads
-from jittensor_kernels.cpu.threads.workers import permanent, workers
-from jittensor_kernels.record import WORD, Words, fields
+from jittensor_kernels.cpu.threads.workers import workers
+from jittensor_kernels.record import WORD, Words, fields, permanent
 
 HUGE_BYTES = 256 << 20
 HUGE_PAGE = 2 << 20

@@ -104,14 +104,10 @@ def _known() -> NDArray[np.int64]:
 
 def _builtin(name: str) -> Callable[..., Any]:
     with loading():
-        from jittensor_kernels.cpu import catalogue, host, records, runtime
+        from jittensor_kernels.cpu import catalogue, runtime
         from jittensor_kernels.cpu.compiler import loader
     words = _known()
     if name == "run":
-        # On an empty cache, the two compile side by side.
-        loader.load_all(
-            [catalogue.ENTRY_POINTS[name], catalogue.kernel_in(records.EXECUTE, host.host())]
-        )
         known = Known(address_of(words))
         known.execute, known.engine = runtime.entry_point()
     method = Words(permanent_words(4 * WORD))

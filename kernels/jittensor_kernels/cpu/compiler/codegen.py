@@ -1,19 +1,22 @@
-"""Links one kernel's functions, and optimises them into object code for a processor."""
+"""Turns one member of the catalogue into an object file for a processor.
 
-import contextlib
-import gc
+Numba compiles only for the processor that it runs on, and its cache needs Numba to load. So we
+take a function's LLVM code from Numba, give it a C entry point, and optimise that for our target.
+"""
+
+import functools
 import hashlib
 import importlib
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
 
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.emit import I64
+from jittensor_kernels.cpu.emit import I64, Builder, Routine, Value
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Blank, Helper, Native
 from jittensor_kernels.cpu.kernel import Kernel, MachineCode
 
 ENTRY = "entry"
@@ -23,6 +26,16 @@ ENTRY = "entry"
 def compile_kernel(kernel: Kernel, host: Host) -> MachineCode:
     """Return a kernel's object file for a processor."""
     return emitted(*optimised(kernel, host))
+
+
+def built(kernel: Kernel, host: Host) -> Callable[..., Any] | Routine:
+    """Return what a kernel's module builds: an `njit` function, a `partial` of one, or a routine.
+
+    The keywords of a partial become constants. A routine among them is passed as its address.
+    """
+    module = importlib.import_module(f"jittensor_kernels.{kernel.module}")
+    function: Callable[..., Any] | Routine = module.build(host, *kernel.variant)
+    return function
 
 
 def emitted(module: Any, machine: Any) -> MachineCode:
@@ -37,15 +50,11 @@ def emitted(module: Any, machine: Any) -> MachineCode:
 
 def optimised(kernel: Kernel, host: Host) -> tuple[Any, Any]:
     """Return a kernel's LLVM module, and the target machine that it is for."""
-    with _collector_paused():
-        family = importlib.import_module(f"jittensor_kernels.{kernel.module}")
-        texts = _texts(family.build(host, *kernel.variant))
     machine = _target_machine(host)
-    module = llvm.parse_assembly("")
-    module.triple, module.data_layout = host.triple, str(machine.target_data)
-    for text in texts:
-        part = llvm.parse_assembly(text)
-        part.triple, part.data_layout = module.triple, module.data_layout
+    module, *others = map(llvm.parse_assembly, _llvm_texts(built(kernel, host)))
+    for part in module, *others:
+        part.triple, part.data_layout = host.triple, str(machine.target_data)
+    for part in others:
         module.link_in(part)
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != ENTRY:
@@ -58,36 +67,32 @@ def optimised(kernel: Kernel, host: Host) -> tuple[Any, Any]:
     return module, machine
 
 
-def _texts(native: Native) -> list[str]:
-    """Return the entry point with the blanks filled in, and every function that it reaches."""
-    entry = native.entry
-    reached = [entry] if isinstance(entry, Helper) else []
-    blanks: dict[Blank, int] = {} if reached else {entry: native.arguments}
-    for function in reached:
-        reached += [callee for callee in function.translation.callees if callee not in reached]
-        blanks |= function.translation.blanks
-
+def _llvm_texts(function: Callable[..., Any] | Routine) -> list[str]:
+    """Return a module that defines the entry point, and Numba's module if that calls into it."""
     module = ir.Module()
-    for blank, count in blanks.items():
-        builder, filling = _define(module, blank.symbol, count), native.blanks[blank]
-        builder.function.attributes.add("alwaysinline")
-        arguments = builder.function.args
-        _return(builder, filling(builder, *arguments) if callable(filling) else I64(int(filling)))
-    builder = _define(module, ENTRY, len(entry.signature.args) if reached else native.arguments)
-    if reached:
-        _return(builder, entry.emit_call(builder, *builder.function.args))
-    else:
-        _return(builder, emit.call(builder, entry.symbol, I64, *builder.function.args))
-    return [str(module), *[function.translation.text for function in reached]]
+    if isinstance(function, Routine):
+        emit.define(module, ENTRY, function)
+        return [str(module)]
+    from jittensor_kernels.cpu.jit import internals
 
+    bound = functools.partial(function)
+    compiled: Any = bound.func
+    names = list(inspect.signature(compiled.py_func).parameters)
+    free = [name for name in names if name not in bound.keywords]
 
-def _define(module: Any, name: str, arguments: int) -> Any:
-    function = ir.Function(module, ir.FunctionType(I64, [I64] * arguments), name)
-    return ir.IRBuilder(function.append_basic_block())
+    def call(builder: Builder, *arguments: Value) -> Value:
+        words = dict(zip(free, arguments, strict=True))
+        for name, constant in bound.keywords.items():
+            if isinstance(constant, Routine):
+                routine = emit.define(module, f"routine.{name}", constant)
+                routine.attributes.add("alwaysinline")
+                words[name] = builder.ptrtoint(routine, I64)
+            else:
+                words[name] = I64(int(constant))
+        return internals.emit_call(builder, compiled, [words[name] for name in names])
 
-
-def _return(builder: Any, value: Any) -> None:
-    builder.ret(value if getattr(value, "type", None) == I64 else I64(0))
+    emit.define(module, ENTRY, Routine(call, len(free)))
+    return [str(module), compiled.inspect_llvm(compiled.signatures[0])]
 
 
 def _target_machine(host: Host) -> Any:
@@ -100,15 +105,3 @@ def _target_machine(host: Host) -> Any:
         reloc="static" if host.is_x86 else "default",
         jit=True,
     )
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Compiling makes so many objects that collecting them as it goes takes a tenth of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -5,10 +5,9 @@ Kernels are self-contained C functions, so they load without Numba.
 
 import ctypes
 import functools
-from collections.abc import Sequence
 from typing import Any
 
-from jittensor_kernels.cpu.compiler.supply import machine_code
+from jittensor_kernels.cpu.compiler.store import machine_code
 from jittensor_kernels.cpu.host import host
 from jittensor_kernels.cpu.kernel import Kernel, MachineCode
 from jittensor_kernels.cpu.toolchain import llvm
@@ -18,19 +17,15 @@ _loaded: dict[Kernel, int] = {}
 
 
 def load(kernel: Kernel) -> int:
-    """Return the address of `kernel`, from memory, from the disk cache or from the compiler."""
-    return _loaded.get(kernel) or load_all([kernel])[0]
-
-
-def load_all(kernels: Sequence[Kernel]) -> list[int]:
-    """Return the address of each kernel. Those that need compiling are compiled side by side."""
-    if missing := [kernel for kernel in kernels if kernel not in _loaded]:
-        codes = machine_code(missing, host())
+    """Return the address of a member of the catalogue."""
+    if kernel not in _loaded:
         with loading():
-            for kernel, code in codes.items():
-                if kernel not in _loaded:
-                    _loaded[kernel] = link(code)
-    return [_loaded[kernel] for kernel in kernels]
+            _engine()  # If no code may run here, that is the error, and not a failed compile.
+        code = machine_code(kernel, host())
+        with loading():
+            if kernel not in _loaded:
+                _loaded[kernel] = link(code)
+    return _loaded[kernel]
 
 
 def link(code: MachineCode) -> int:
@@ -46,6 +41,14 @@ def link(code: MachineCode) -> int:
 
 @functools.cache
 def _engine() -> Any:
+    try:
+        llvm.check_jit_execution()
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            "jittensor cannot run its kernels, since this process may not make memory executable. "
+            "Lift that rule for it, such as systemd's MemoryDenyWriteExecute or SELinux's execmem",
+        ) from error
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_triple(host().triple).create_target_machine(jit=True)

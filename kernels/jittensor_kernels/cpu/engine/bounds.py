@@ -7,9 +7,8 @@ from llvmlite import ir
 
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.engine.walk import smaller
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper, instructions
+from jittensor_kernels.cpu.jit import intrinsic, njit_inline
 from jittensor_kernels.cpu.records import CHECKED_INDICES, Job
 from jittensor_kernels.move import NUMBERS
 from jittensor_kernels.record import WORD, Words
@@ -20,7 +19,7 @@ BLOCK_BYTES = 128
 _SIGNED = sum(1 << NUMBERS.index(f"int{bits}") for bits in (8, 16, 32, 64))
 
 
-@instructions
+@intrinsic
 def _run_is_within(
     builder: Builder, start: Value, count: Value, step: Value, *more: Value
 ) -> Value:
@@ -69,35 +68,35 @@ def _spread(builder: Builder, value: Value, kind: Any) -> Value:
     return emit.shuffle(builder, one, one, [0] * kind.count)
 
 
-@helper
+@njit_inline
 def _negatives(number: int, bound: int) -> int:
     return bound if _SIGNED >> number & 1 else 0
 
 
-@helper
+@njit_inline
 def type_is_within(size: int, number: int, bound: int) -> bool:
     """Whether every value of type `NUMBERS[number]` is a valid index."""
     return size < WORD and (bound + _negatives(number, bound)) >> 8 * size != 0
 
 
-@helper
+@njit_inline
 def are_within(start: int, count: int, step: int, size: int, number: int, bound: int) -> bool:
     """Check a run of indices whose type is not within a positive bound already."""
     shift = _negatives(number, bound)
     return _run_is_within(start, count, step, size, shift, bound + shift - 1) != 0
 
 
-@helper
+@njit_inline
 def _check(
     job: Job, src: int, verdict: int, _: int, __: int, ___: int, start: int, stop: int
 ) -> None:
     move, first = job.move, start * CHECKED_INDICES
-    count, step = smaller(stop * CHECKED_INDICES, move.loops.extent) - first, move.loops.src
+    count, step = min(stop * CHECKED_INDICES, move.loops.extent) - first, move.loops.src
     if not are_within(
         src + first * step, count, step, move.itemsize, move.index_number, move.bound
     ):
         Words(verdict)[0] = 1
 
 
-def build(host: Host) -> Native:
-    return Native(_check)
+def build(host: Host) -> Callable[..., object]:
+    return _check

@@ -4,9 +4,9 @@ Where a block does not divide its loop, the last box steps back and writes some 
 """
 
 from jittensor_kernels.cpu.engine.nests import positions
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
+from jittensor_kernels.cpu.engine.walk import divide, divide_up
 from jittensor_kernels.cpu.engine.workspace import clear, copy_move, reserve, take
-from jittensor_kernels.cpu.jit import helper, subroutine
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.records import Job, Level, Offsets, Workspace
 from jittensor_kernels.record import WORD, Record, Words
@@ -22,7 +22,7 @@ class Boxes(Record):
     """The numbers of the loops by their step in the source, and then of those that take none."""
 
 
-@subroutine
+@njit
 def source_order(work: Workspace, move: NativeMove) -> Words:
     """Return the numbers of the loops by their step in the source, those that take none last."""
     order = Words(take(work, move.depth * WORD))
@@ -36,7 +36,7 @@ def source_order(work: Workspace, move: NativeMove) -> Words:
     return order
 
 
-@subroutine
+@njit
 def new_boxes(work: Workspace, move: NativeMove) -> Boxes:
     """Return boxes of one item each."""
     boxes = Boxes(take(work, Boxes.nbytes))
@@ -47,7 +47,7 @@ def new_boxes(work: Workspace, move: NativeMove) -> Boxes:
     return boxes
 
 
-@subroutine
+@njit
 def even_block(extent: int, wanted: int) -> int:
     """Return a block within half of `wanted` either way, that repeats few positions at the end."""
     if 2 * extent <= 3 * wanted:
@@ -65,18 +65,18 @@ def even_block(extent: int, wanted: int) -> int:
     return best
 
 
-@subroutine
+@njit
 def _grow(boxes: Boxes, number: int, wanted: int) -> bool:
     """Take about `wanted` positions of a loop, and say whether that is all of it."""
     extent, loop = boxes.whole.loops[number].extent, boxes.box.loops[number]
     if wanted > loop.extent:
-        block = larger(even_block(extent, wanted), loop.extent)
+        block = max(even_block(extent, wanted), loop.extent)
         boxes.items = divide(boxes.items, loop.extent) * block
         loop.extent = block
     return loop.extent == extent
 
 
-@subroutine
+@njit
 def _cover(boxes: Boxes, items: int, of_source: bool) -> None:
     for turn in range(boxes.box.depth):
         number = boxes.order[turn] if of_source else boxes.box.depth - 1 - turn
@@ -86,29 +86,29 @@ def _cover(boxes: Boxes, items: int, of_source: bool) -> None:
         items = divide(items + (loop.extent >> 1), loop.extent)
 
 
-@helper
+@njit_inline
 def cover_destination(boxes: Boxes, items: int) -> None:
     """Grow until a box holds about `items` neighbours in the destination."""
     _cover(boxes, items, False)
 
 
-@helper
+@njit_inline
 def cover_source(boxes: Boxes, items: int) -> None:
     _cover(boxes, items, True)
 
 
-@subroutine
+@njit
 def fill(boxes: Boxes, items: int) -> None:
     """Grow along the destination until a box holds about `items` in all."""
     for number in range(boxes.box.depth - 1, -1, -1):
         block = boxes.box.loops[number].extent
         wanted = divide(items * block, boxes.items)
-        if wanted < smaller(2 * block, boxes.whole.loops[number].extent):
+        if wanted < min(2 * block, boxes.whole.loops[number].extent):
             return
         _grow(boxes, number, wanted)
 
 
-@helper
+@njit_inline
 def set_level(level: Level, loop: NativeLoop, block: int) -> int:
     """Make a level step along a loop in blocks, and return how many there are."""
     level.src, level.dst, level.coef, level.index = loop.src, loop.dst, loop.coef, loop.index
@@ -116,7 +116,7 @@ def set_level(level: Level, loop: NativeLoop, block: int) -> int:
     return level.boxes
 
 
-@subroutine
+@njit
 def set_levels(work: Workspace, job: Job, boxes: Boxes) -> None:
     """Make each box a unit. They follow the source, since reads are what a core waits for."""
     job.levels = Level(take(work, boxes.box.depth * Level.nbytes))
@@ -128,7 +128,7 @@ def set_levels(work: Workspace, job: Job, boxes: Boxes) -> None:
             job.depth += 1
 
 
-@subroutine
+@njit
 def offset_table(work: Workspace, loops: NativeLoop, depth: int) -> Offsets:
     """List every position of a nest in row-major order. The table is null after a failure."""
     table = Offsets(reserve(work, positions(loops, depth) * Offsets.nbytes))

@@ -1,7 +1,7 @@
 """Whether a move is narrow. The rules ask this first, so that other moves never load its finder."""
 
 from jittensor_kernels.cpu.host import LANE
-from jittensor_kernels.cpu.jit import helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.record import WORD
 
@@ -9,7 +9,7 @@ MOST_GRAINS = 16
 """In a cell, on either side. The terms of a table of masks grow with the square of this."""
 
 
-@helper
+@njit_inline
 def _picking_loop(move: NativeMove) -> int:
     """Return the number of the one loop that picks, if it only does that, by known indices."""
     found, count = -1, 0
@@ -19,7 +19,7 @@ def _picking_loop(move: NativeMove) -> int:
     return found if count == 1 and move.indices and not move.loops[found].src else -1
 
 
-@helper
+@njit_inline
 def narrow_loop(move: NativeMove) -> tuple[int, int]:
     """Return the number of the long loop along which a small cell repeats, or -1, and the grain."""
     bits = move.itemsize | WORD | move.pick_src

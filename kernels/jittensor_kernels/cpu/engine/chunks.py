@@ -3,28 +3,27 @@
 from llvmlite import ir
 
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.emit import Builder
-from jittensor_kernels.cpu.engine.walk import call_function, next_move, smaller
+from jittensor_kernels.cpu.emit import Builder, Routine
+from jittensor_kernels.cpu.engine.walk import call_function, next_move
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Blank, Emitter, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.records import Family, Job, Phase
 from jittensor_kernels.cpu.simd.memory import stack_space
 
-publish_streamed_stores = Blank("publish_streamed_stores")
 _job_space = stack_space(Job.nbytes)
 
 
-def store_fence(host: Host) -> Emitter:
-    """Fill in `publish_streamed_stores`. LLVM's generic fence leaves x86's unordered."""
+def store_fence(host: Host) -> Routine:
+    """Return what shows streamed stores to other threads. LLVM's own fence skips them on x86."""
 
     def fence(builder: Builder) -> None:
         if host.is_x86:
             emit.call(builder, "llvm.x86.sse.sfence", ir.VoidType())
 
-    return fence
+    return Routine(fence, 0)
 
 
-@helper
+@njit_inline
 def run_chunk(phase: Phase, chunk: int, scratch: int) -> None:
     low, high = 0, phase.task_count
     while high - low > 1:
@@ -36,7 +35,7 @@ def run_chunk(phase: Phase, chunk: int, scratch: int) -> None:
     task = phase.tasks[low]
     job, move, kernel, own = task.job, task.move, task.job.kernel, Job(_job_space())
     start = (chunk - task.first_chunk) * task.chunk_units
-    stop = smaller(start + task.chunk_units, job.units)
+    stop = min(start + task.chunk_units, job.units)
     # A direct job is shared by unlike moves, and all that its kernel reads of it is the move.
     if job.family == Family.DIRECT:
         job = own

@@ -7,7 +7,7 @@ from llvmlite import ir
 
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I32, I64, Builder, Value
-from jittensor_kernels.cpu.jit import instructions
+from jittensor_kernels.cpu.jit import intrinsic
 
 VOID = ir.VoidType()
 
@@ -19,7 +19,7 @@ def c_function(name: str, result: Any = I64) -> Callable[..., int]:
         value = emit.call(builder, name, result, *arguments)
         return None if result == VOID else builder.sext(value, I64)
 
-    return instructions(emitter)
+    return intrinsic(emitter)
 
 
 incref = c_function("Py_IncRef", VOID)

@@ -1,7 +1,9 @@
 """The engine's entry point: schedules a list of moves, loads their kernels, and runs them."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine import cpython
-from jittensor_kernels.cpu.engine.chunks import publish_streamed_stores, run_chunk, store_fence
+from jittensor_kernels.cpu.engine.chunks import run_chunk, store_fence
 from jittensor_kernels.cpu.engine.nests import (
     bytes_touched,
     dst_itemsize,
@@ -12,15 +14,14 @@ from jittensor_kernels.cpu.engine.nests import (
 )
 from jittensor_kernels.cpu.engine.phases import phases_of, useful_threads
 from jittensor_kernels.cpu.engine.sizes import expected_traffic
-from jittensor_kernels.cpu.engine.walk import call_function, larger, next_move, smaller
+from jittensor_kernels.cpu.engine.walk import call_function, next_move
 from jittensor_kernels.cpu.engine.workspace import BLOCK_BYTES, ask_python, code_of
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline, specialize
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import (
     INTERLEAVER,
     OPENMP_WORKER,
-    PAGE,
     PAGE_TOUCHER,
     POOL_CALLER,
     SCRATCH_BYTES,
@@ -35,7 +36,7 @@ from jittensor_kernels.cpu.records import (
     Workspace,
 )
 from jittensor_kernels.cpu.simd.atomics import change, exchange
-from jittensor_kernels.record import WORD, Words
+from jittensor_kernels.record import PAGE, WORD, Words
 
 INTERLEAVED_BYTES = 8 << 10
 """Moves that touch less are done one by one sooner than they could be joined."""
@@ -44,7 +45,7 @@ GIL_BYTES = 256 << 10
 """A cheaper call keeps the GIL, since getting it back from another thread takes far longer."""
 
 
-@helper
+@njit_inline
 def _open_workspace(state: State) -> Workspace:
     address = number = 0
     while not address and number < SPARE_WORKSPACES:
@@ -58,7 +59,7 @@ def _open_workspace(state: State) -> Workspace:
     return work
 
 
-@helper
+@njit_inline
 def _close_workspace(work: Workspace) -> None:
     block, spares = work.extra_blocks, work.state.spares.address
     while block.address:
@@ -71,14 +72,14 @@ def _close_workspace(work: Workspace) -> None:
     cpython.free(work)
 
 
-@helper
+@njit_inline
 def _is_huge_transposition(state: State, move: NativeMove) -> bool:
-    nbytes = positions(move.loops, move.depth) * larger(move.itemsize, dst_itemsize(move))
+    nbytes = positions(move.loops, move.depth) * max(move.itemsize, dst_itemsize(move))
     is_plain = not move.bound | move.dst_loops.address | move.packed_loop.address
     return nbytes > state.huge_bytes and is_plain and transposes(move)
 
 
-@helper
+@njit_inline
 def _schedule(work: Workspace, first: NativeMove) -> Phase:
     """Return the first phase, which is null if a move has to be paged."""
     state, move = work.state, first
@@ -89,7 +90,7 @@ def _schedule(work: Workspace, first: NativeMove) -> Phase:
         if own > state.huge_bytes and _is_huge_transposition(state, move):
             return Phase(0)
         count, touched = count + 1, touched + own
-        shortest_item = smaller(shortest_item, move.itemsize)
+        shortest_item = min(shortest_item, move.itemsize)
         interleave = interleave or (move.depth != 0 and not writes_lines(move))
         move = next_move(move)
     traffic = expected_traffic(state, touched, shortest_item)
@@ -106,7 +107,7 @@ def _schedule(work: Workspace, first: NativeMove) -> Phase:
     return phase
 
 
-@helper
+@njit_inline
 def _use_openmp(work: Workspace, phase: Phase) -> None:
     """A library that has been given one thread leaves the cores to our own."""
     threads = ask_python(work, work.openmp.limit, phase.threads)
@@ -114,7 +115,7 @@ def _use_openmp(work: Workspace, phase: Phase) -> None:
         phase.threads, work.openmp_worker = threads, code_of(work, Family.CORE, OPENMP_WORKER)
 
 
-@helper
+@njit_inline
 def _start_threads(work: Workspace, phase: Phase) -> int:
     """Give each phase its threads, and return the code that leads them if any has several."""
     lead = 0
@@ -130,8 +131,8 @@ def _start_threads(work: Workspace, phase: Phase) -> int:
     return lead
 
 
-@helper
-def _run(work: Workspace, phase: Phase, lead: int) -> None:
+@njit_inline
+def _run(work: Workspace, phase: Phase, lead: int, fence: int) -> None:
     while phase.address:
         first = 0
         while first < phase.chunks:
@@ -139,21 +140,21 @@ def _run(work: Workspace, phase: Phase, lead: int) -> None:
             if first and cpython.check_signals():
                 work.failed = True
                 return
-            stop = smaller(first + work.state.chunks_between_signals, phase.chunks)
+            stop = min(first + work.state.chunks_between_signals, phase.chunks)
             thread = cpython.release_gil() if phase.cost >= GIL_BYTES else 0
             if phase.threads == 1 or not call_function(lead, work, phase, first, stop):
                 for chunk in range(first, stop):
                     run_chunk(phase, chunk, work.scratch)
                 if work.streams:
-                    publish_streamed_stores()
+                    call_function(fence)
             if thread:
                 cpython.take_gil(thread)
             first = stop
         phase = phase.following
 
 
-@helper
-def _execute(state: State, first: NativeMove, openmp: OpenMP) -> int:
+@njit_inline
+def _execute(state: State, first: NativeMove, openmp: OpenMP, fence: int) -> int:
     if not first.address:
         return Outcome.DONE
     work = _open_workspace(state)
@@ -165,7 +166,7 @@ def _execute(state: State, first: NativeMove, openmp: OpenMP) -> int:
     lead = _start_threads(work, phase)
     if phase.address and not work.failed:
         if state.purpose == Purpose.RUN:
-            _run(work, phase, lead)
+            _run(work, phase, lead, fence)
         elif state.purpose == Purpose.EXPLAIN:
             ask_python(work, state.report, phase.address)
     outcome = Outcome.RAISED if work.failed else Outcome.DONE if phase.address else Outcome.HUGE
@@ -173,5 +174,5 @@ def _execute(state: State, first: NativeMove, openmp: OpenMP) -> int:
     return outcome
 
 
-def build(host: Host) -> Native:
-    return Native(_execute, {publish_streamed_stores: store_fence(host)})
+def build(host: Host) -> Callable[..., object]:
+    return specialize(_execute, fence=store_fence(host))

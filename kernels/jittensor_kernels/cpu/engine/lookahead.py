@@ -6,17 +6,18 @@ line in turn reaches a fraction of memory speed.
 
 from jittensor_kernels.cpu.engine.boxes import offset_table, source_order
 from jittensor_kernels.cpu.engine.nests import add_loop, dst_itemsize, positions
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, smaller
+from jittensor_kernels.cpu.engine.walk import divide, divide_up
 from jittensor_kernels.cpu.engine.workspace import new_move, new_record
 from jittensor_kernels.cpu.host import LINE
-from jittensor_kernels.cpu.jit import subroutine
+from jittensor_kernels.cpu.jit import njit
 from jittensor_kernels.cpu.moves import NativeMove
-from jittensor_kernels.cpu.records import PAGE, Lookahead, Traffic, Workspace
+from jittensor_kernels.cpu.records import Lookahead, Traffic, Workspace
+from jittensor_kernels.record import PAGE
 
 PIECE_BYTES = 8 * LINE
 
 
-@subroutine
+@njit
 def lookahead(work: Workspace, box: NativeMove, traffic: Traffic, written: int) -> Lookahead:
     """Spread the prefetches of a box over `written` bytes of output, or if that is 0 its own."""
     plan = Lookahead(new_record(work, Lookahead.nbytes))
@@ -28,7 +29,7 @@ def lookahead(work: Workspace, box: NativeMove, traffic: Traffic, written: int) 
         loop = box.loops[order[joined]]
         if not loop.src or (loop.extent > 1 and abs(loop.src) >= span + LINE):
             break
-        low += smaller(0, (loop.extent - 1) * loop.src)
+        low += min(0, (loop.extent - 1) * loop.src)
         span += (loop.extent - 1) * abs(loop.src)
         joined += 1
     pieces = new_move(work, 0, box.depth + 1)

@@ -1,9 +1,8 @@
 """Measures and rewrites a move's loops. `simplify` is the native form of `simplify.py`."""
 
-from jittensor_kernels.cpu.engine.walk import larger, smaller
 from jittensor_kernels.cpu.engine.workspace import copy_record
 from jittensor_kernels.cpu.host import LINE
-from jittensor_kernels.cpu.jit import helper, subroutine
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.simd.memory import stack_space
 
@@ -12,7 +11,7 @@ SHORT_LOOP = 8
 _loop_space = stack_space(NativeLoop.nbytes)
 
 
-@helper
+@njit_inline
 def positions(loops: NativeLoop, depth: int) -> int:
     count = 1
     while depth:
@@ -21,18 +20,18 @@ def positions(loops: NativeLoop, depth: int) -> int:
     return count
 
 
-@helper
+@njit_inline
 def dst_itemsize(move: NativeMove) -> int:
     return move.conversion >> 48 & 255 if move.conversion else move.itemsize
 
 
-@helper
+@njit_inline
 def pair_bytes(move: NativeMove) -> int:
     """Return the size of one (scale, bias) pair, or 0 if the move is not scaled."""
     return move.conversion >> 40 & 255
 
 
-@helper
+@njit_inline
 def add_loop(move: NativeMove, extent: int, src: int, dst: int, coef: int, index: int) -> None:
     """Give a move a new innermost loop."""
     loop = move.loops[move.depth]
@@ -40,14 +39,14 @@ def add_loop(move: NativeMove, extent: int, src: int, dst: int, coef: int, index
     move.depth += 1
 
 
-@helper
+@njit_inline
 def drop_loop(move: NativeMove, number: int) -> None:
     move.depth -= 1
     for later in range(number, move.depth):
         copy_record(move.loops[later], move.loops[later + 1], NativeLoop.nbytes)
 
 
-@subroutine
+@njit
 def merge(loops: NativeLoop, depth: int) -> int:
     """Drop loops of extent 1, join each that continues the one inside it, and return the depth."""
     kept = 0
@@ -71,7 +70,7 @@ def merge(loops: NativeLoop, depth: int) -> int:
     return kept
 
 
-@helper
+@njit_inline
 def _write_forwards(move: NativeMove, loop: NativeLoop) -> None:
     last = loop.extent - 1
     move.src += last * loop.src
@@ -81,7 +80,7 @@ def _write_forwards(move: NativeMove, loop: NativeLoop) -> None:
     loop.src, loop.dst, loop.coef, loop.index = -loop.src, -loop.dst, -loop.coef, -loop.index
 
 
-@subroutine
+@njit
 def simplify(move: NativeMove) -> None:
     """Put the loops in destination order, merge them, and make a dense innermost one the item.
 
@@ -110,7 +109,7 @@ def simplify(move: NativeMove) -> None:
         move.depth -= 1
 
 
-@helper
+@njit_inline
 def dense_bytes(move: NativeMove) -> int:
     """Return the length of the stretches in which a simplified move writes."""
     run, depth = dst_itemsize(move), move.depth
@@ -120,13 +119,13 @@ def dense_bytes(move: NativeMove) -> int:
     return run
 
 
-@helper
+@njit_inline
 def writes_lines(move: NativeMove) -> bool:
     """Whether the destination is dense for long enough to hold several whole lines."""
     return dense_bytes(move) >= 16 * LINE
 
 
-@helper
+@njit_inline
 def bytes_touched(move: NativeMove) -> int:
     """Count bytes written and read. A read brings in its whole line, and only the first time."""
     size, read, step = 1, 1, LINE if move.depth else 0
@@ -134,13 +133,13 @@ def bytes_touched(move: NativeMove) -> int:
         loop = move.loops[number]
         size *= loop.extent
         if loop.src | loop.index:
-            read, step = read * loop.extent, smaller(step, abs(loop.src))
+            read, step = read * loop.extent, min(step, abs(loop.src))
     if move.packed_loop.address:
-        return size * (move.packed_loop.extent * larger(move.itemsize, dst_itemsize(move)) + 1)
-    return read * larger(move.itemsize, step if read > 1 else 0) + size * dst_itemsize(move)
+        return size * (move.packed_loop.extent * max(move.itemsize, dst_itemsize(move)) + 1)
+    return read * max(move.itemsize, step if read > 1 else 0) + size * dst_itemsize(move)
 
 
-@subroutine
+@njit
 def transposes(move: NativeMove) -> bool:
     """Whether a simplified move reads in another order than it writes."""
     inner = 0
@@ -152,7 +151,7 @@ def transposes(move: NativeMove) -> bool:
     return False
 
 
-@helper
+@njit_inline
 def is_fill(move: NativeMove) -> bool:
     """Whether the innermost loop repeats one value of 1, 2, 4 or 8 bytes, side by side."""
     item, inner = move.itemsize, move.loops[move.depth - 1]
@@ -161,7 +160,7 @@ def is_fill(move: NativeMove) -> bool:
     return not item & item - 1 | inner.src | inner.index | inner.dst ^ item
 
 
-@subroutine
+@njit
 def are_alike(first: NativeMove, second: NativeMove) -> bool:
     """Whether two moves that do not pick, reshape or have lanes differ only in addresses."""
     unlike = (
@@ -177,7 +176,7 @@ def are_alike(first: NativeMove, second: NativeMove) -> bool:
     return not unlike
 
 
-@helper
+@njit_inline
 def run_loop(loops: NativeLoop, depth: int) -> int:
     """Choose the inner loop of a nest in cache, where any will do. A short one is all overhead."""
     run = depth - 1

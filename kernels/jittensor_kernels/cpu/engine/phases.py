@@ -6,7 +6,7 @@ from jittensor_kernels.cpu.engine.nests import (
     positions,
 )
 from jittensor_kernels.cpu.engine.sizes import FEW_ITEMS, is_direct, is_wide_fill
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, next_move, smaller
+from jittensor_kernels.cpu.engine.walk import divide, divide_up, next_move
 from jittensor_kernels.cpu.engine.workspace import (
     clear,
     new_job,
@@ -14,7 +14,7 @@ from jittensor_kernels.cpu.engine.workspace import (
     reserve,
     schedule,
 )
-from jittensor_kernels.cpu.jit import helper, subroutine
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import MAX_THREADS, Family, Job, Phase, Task, Traffic, Workspace
 from jittensor_kernels.move import NUMBERS
@@ -28,8 +28,14 @@ SCALAR_BYTES = 24
 MOVE_BYTES = 256
 """What it touches in the time that it takes to start on a move."""
 
+_UINT8 = NUMBERS.index("uint8")
+_SCALAR_FAMILIES = sum(
+    1 << family
+    for family in (Family.DIRECT, Family.GENERAL, Family.IRREGULAR_RESHAPE, Family.SCATTER)
+)
 
-@subroutine
+
+@njit
 def new_phase(work: Workspace, room: int) -> Phase:
     """Return a phase with room for some tasks, unless the workspace has failed."""
     tasks = Task(reserve(work, room * Task.nbytes))
@@ -38,54 +44,45 @@ def new_phase(work: Workspace, room: int) -> Phase:
     return phase
 
 
-@subroutine
+@njit
 def add_task(phase: Phase, job: Job, move: NativeMove, cost: int, chunk_cost: int) -> None:
     """Threads take chunks of units: enough of them to share evenly, each worth the taking."""
     task = phase.tasks[phase.task_count]
     task.job, task.move, task.move_count, task.first_chunk = job, move, 1, phase.chunks
     task.chunk_units, chunks = job.units, 1
     if cost > chunk_cost:
-        task.chunk_units = larger(
-            job.least_units or 1, divide(job.units, divide_up(cost, chunk_cost))
-        )
+        task.chunk_units = max(job.least_units or 1, divide(job.units, divide_up(cost, chunk_cost)))
         chunks = divide_up(job.units, task.chunk_units)
     phase.task_count, phase.chunks = phase.task_count + 1, phase.chunks + chunks
     phase.cost += cost
 
 
-@helper
+@njit_inline
 def chunk_cost_for(work: Workspace, touched: int) -> int:
-    return smaller(work.state.chunk_bytes, larger(touched >> 4, WAKE_BYTES // 4))
+    return min(work.state.chunk_bytes, max(touched >> 4, WAKE_BYTES // 4))
 
 
-@helper
+@njit_inline
 def useful_threads(work: Workspace, phase: Phase) -> int:
     """Threads divide the work but each must be woken, and the sum is least at a square root."""
     threads = 1
     while threads * (threads + 1) * WAKE_BYTES <= phase.cost and threads < MAX_THREADS:
         threads += 1
-    return smaller(work.state.forced_threads or threads, phase.chunks)
+    return min(work.state.forced_threads or threads, phase.chunks)
 
 
-@helper
+@njit_inline
 def _cost(job: Job, move: NativeMove) -> int:
     is_scalar = (1 << job.family) & _SCALAR_FAMILIES
     looks_up_bytes = move.itemsize == 1 and move.pick_src == 1 and move.index_number == _UINT8
     is_vector = not is_scalar or is_wide_fill(move) or looks_up_bytes
     items = 0 if is_vector else positions(move.loops, move.depth)
     if job.family == Family.DIRECT:
-        items = smaller(items, FEW_ITEMS)
-    return larger(bytes_touched(move), items * SCALAR_BYTES) + MOVE_BYTES
+        items = min(items, FEW_ITEMS)
+    return max(bytes_touched(move), items * SCALAR_BYTES) + MOVE_BYTES
 
 
-_UINT8 = NUMBERS.index("uint8")
-_SCALAR_FAMILIES = sum(
-    1 << family
-    for family in (Family.DIRECT, Family.GENERAL, Family.IRREGULAR_RESHAPE, Family.SCATTER)
-)
-
-
-@helper
+@njit_inline
 def phases_of(
     work: Workspace, move: NativeMove, count: int, traffic: Traffic, touched: int
 ) -> Phase:

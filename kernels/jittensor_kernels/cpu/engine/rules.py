@@ -1,5 +1,7 @@
 """The rules that pick a kernel family and the kind of store for one move."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.cells import narrow_loop
 from jittensor_kernels.cpu.engine.nests import positions, simplify, writes_lines
 from jittensor_kernels.cpu.engine.sizes import (
@@ -8,10 +10,10 @@ from jittensor_kernels.cpu.engine.sizes import (
     is_short_fill,
     is_wide_fill,
 )
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger
+from jittensor_kernels.cpu.engine.walk import divide, divide_up
 from jittensor_kernels.cpu.engine.workspace import new_job, propose, schedule_as
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import (
     CHECKED_INDICES,
@@ -37,7 +39,7 @@ STREAMED_PICK_BYTES = 8 * LINE
 """Shorter rows, picked from all over memory, come too slowly for streaming stores to pay."""
 
 
-@helper
+@njit_inline
 def _better(best: Proposal, other: Proposal, scalar_cycles: int, streams: bool) -> Proposal:
     if not other.address or other.cycles >= scalar_cycles:
         return best
@@ -48,7 +50,7 @@ def _better(best: Proposal, other: Proposal, scalar_cycles: int, streams: bool) 
     return best if best.cycles <= other.cycles else other
 
 
-@helper
+@njit_inline
 def _copying_family(work: Workspace, move: NativeMove, streams: bool) -> tuple[Family, int]:
     """Return the family for a move that only copies, and the address of its proposal or 0."""
     # In cache, a row of a few lines is over before aligning or prefetching it could pay.
@@ -67,7 +69,7 @@ def _copying_family(work: Workspace, move: NativeMove, streams: bool) -> tuple[F
     if repeats and (is_wide_fill(move) or not writes_lines(move)):
         return Family.GENERAL, 0
     best = Proposal(0)
-    scalar = divide(size, LINE) * larger(SCALAR_CYCLES, LINE_CYCLES * move.itemsize)
+    scalar = divide(size, LINE) * max(SCALAR_CYCLES, LINE_CYCLES * move.itemsize)
     if narrow_loop(move)[0] >= 0 and not work.state.forced_buffered:
         best = _better(best, propose(work, Family.NARROW, move), scalar, streams)
     if move.depth > 1:
@@ -78,7 +80,7 @@ def _copying_family(work: Workspace, move: NativeMove, streams: bool) -> tuple[F
     return best.streamer if streams else best.family, best.address
 
 
-@helper
+@njit_inline
 def _choose(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
     simplify(move)
     if is_direct(move, traffic):
@@ -102,5 +104,5 @@ def _choose(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
     return schedule_as(work, family, move, traffic, found)
 
 
-def build(host: Host) -> Native:
-    return Native(_choose)
+def build(host: Host) -> Callable[..., object]:
+    return _choose

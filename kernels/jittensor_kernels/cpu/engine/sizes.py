@@ -2,7 +2,7 @@
 
 from jittensor_kernels.cpu.engine.nests import is_fill, positions
 from jittensor_kernels.cpu.host import LANE, LINE
-from jittensor_kernels.cpu.jit import helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import State, Traffic
 
@@ -25,13 +25,13 @@ LONG_RUN_BYTES = 4096
 """A run of a page or more spreads over all of a cache's sets."""
 
 
-@helper
+@njit_inline
 def is_wide_fill(move: NativeMove) -> bool:
     """Whether the inner loop repeats one value for more than a lane. Less may be a narrow cell."""
     return is_fill(move) and move.itemsize * move.loops[move.depth - 1].extent > LANE
 
 
-@helper
+@njit_inline
 def is_direct(move: NativeMove, traffic: Traffic) -> bool:
     """Whether a simplified move is best run as it stands."""
     size = positions(move.loops, move.depth)
@@ -41,7 +41,7 @@ def is_direct(move: NativeMove, traffic: Traffic) -> bool:
     return size < FEW_ITEMS or move.itemsize >= LINE or is_wide_fill(move)
 
 
-@helper
+@njit_inline
 def is_short_fill(move: NativeMove) -> bool:
     """Whether the inner loop repeats one value, for too short a run to be worth cutting up."""
     if move.bound or not is_fill(move):
@@ -49,7 +49,7 @@ def is_short_fill(move: NativeMove) -> bool:
     return move.itemsize * move.loops[move.depth - 1].extent < LONG_FILL_BYTES
 
 
-@helper
+@njit_inline
 def expected_traffic(state: State, touched: int, shortest_item: int) -> Traffic:
     """Stream only what would not stay in cache anyway, so that the next reader loses nothing."""
     if state.forced_traffic:
@@ -65,7 +65,7 @@ def expected_traffic(state: State, touched: int, shortest_item: int) -> Traffic:
     return Traffic.STREAMED if state.is_x86 and touched > room else Traffic.SHARED
 
 
-@helper
+@njit_inline
 def streams_collide(state: State, pitch: int) -> bool:
     """Whether lines `pitch` apart, streamed in turn, stall. Zen 3 then loses two thirds."""
     return state.vector_bytes < LINE and pitch % (16 * LINE) == 0

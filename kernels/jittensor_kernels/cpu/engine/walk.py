@@ -5,7 +5,7 @@ from llvmlite import ir
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.host import LINE
-from jittensor_kernels.cpu.jit import helper, instructions
+from jittensor_kernels.cpu.jit import intrinsic, njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Job, Level, Lookahead
 from jittensor_kernels.cpu.simd.memory import prefetch
@@ -17,39 +17,27 @@ INT64 = NUMBERS.index("int64")
 MOVES_AHEAD_BYTES = 2048
 
 
-@instructions
+@intrinsic
 def divide(builder: Builder, dividend: Value, divisor: Value) -> Value:
     """Divide counts, without the sign and zero checks of `//`."""
     return builder.udiv(dividend, divisor)
 
 
-@instructions
+@intrinsic
 def divide_up(builder: Builder, dividend: Value, divisor: Value) -> Value:
     return builder.udiv(builder.add(dividend, builder.sub(divisor, I64(1))), divisor)
 
 
-@instructions
-def smaller(builder: Builder, first: Value, second: Value) -> Value:
-    return builder.select(builder.icmp_signed("<", first, second), first, second)
+log2 = intrinsic(emit.log2)
 
 
-@instructions
-def larger(builder: Builder, first: Value, second: Value) -> Value:
-    return builder.select(builder.icmp_signed(">", first, second), first, second)
-
-
-log2 = instructions(emit.log2)
-
-
-def emit_call(builder: Builder, function: Value, *arguments: Value) -> Value:
+@intrinsic
+def call_function(builder: Builder, function: Value, *arguments: Value) -> Value:
     kind = ir.FunctionType(I64, [I64] * len(arguments))
     return builder.call(builder.inttoptr(function, kind.as_pointer()), arguments)
 
 
-call_function = instructions(emit_call)
-
-
-@helper
+@njit_inline
 def run_job(
     job: Job, src: int, dst: int, indices: int, coefs: int, scratch: int, upcoming: int
 ) -> None:
@@ -57,21 +45,21 @@ def run_job(
     call_function(job.kernel, job, src, dst, indices, coefs, scratch, 0, job.units, upcoming)
 
 
-@helper
+@njit_inline
 def next_move(move: NativeMove) -> NativeMove:
     """Follow a list of moves. A long one lies in order in memory, and is fetched ahead."""
     prefetch(move.address + MOVES_AHEAD_BYTES & -LINE, 4 * LINE)
     return move.following
 
 
-@helper
+@njit_inline
 def locate(levels: Level, depth: int, unit: int) -> tuple[int, int, int, int]:
     """Return the src, dst, coef and index offsets of a box. The box after the last is the first."""
     src = dst = coef = index = number = 0
     while number < depth:
         level = levels[number]
         outer = divide(unit, level.boxes)
-        position = smaller((unit - outer * level.boxes) * level.block, level.last)
+        position = min((unit - outer * level.boxes) * level.block, level.last)
         src += position * level.src
         dst += position * level.dst
         coef += position * level.coef
@@ -81,7 +69,7 @@ def locate(levels: Level, depth: int, unit: int) -> tuple[int, int, int, int]:
     return src, dst, coef, index
 
 
-@helper
+@njit_inline
 def list_offsets(table: Words, loops: Words, depth: int, first: int, count: int, base: int) -> None:
     """List the offsets of `count` positions, from `first`, of (extent, stride) pairs.
 
@@ -99,14 +87,14 @@ def list_offsets(table: Words, loops: Words, depth: int, first: int, count: int,
             offset += (rest - outer * loops[2 * number]) * loops[2 * number + 1]
             rest = outer
             number += 1
-        stop = smaller(count, done + extent - inner)
+        stop = min(count, done + extent - inner)
         while done < stop:
             table[done] = offset
             offset += stride
             done += 1
 
 
-@instructions
+@intrinsic
 def read_index(builder: Builder, address: Value, number: Value, bound: Value) -> Value:
     """Read an integer of type `NUMBERS[number]`, as a position that is surely below `bound`."""
     usual, rare, after = (builder.append_basic_block() for _ in range(3))
@@ -129,13 +117,13 @@ def read_index(builder: Builder, address: Value, number: Value, bound: Value) ->
     return emit.clamped(builder, index, bound)
 
 
-@helper
+@njit_inline
 def picked(move: NativeMove, address: int) -> int:
     """Return the position that the index at `address` picks, or 0 if the move has no indices."""
     return read_index(address, move.index_number, move.bound) if move.bound else 0
 
 
-@helper
+@njit_inline
 def as_int64(move: NativeMove, first: int, step: int, count: int, table: Words) -> tuple[int, int]:
     """Return the address and step of indices as int64, widened into a table if need be."""
     if move.index_number == INT64:
@@ -145,7 +133,7 @@ def as_int64(move: NativeMove, first: int, step: int, count: int, table: Words) 
     return table.address, Words.nbytes
 
 
-@helper
+@njit_inline
 def look_ahead(plan: Lookahead, src: int, indices: int, fetched: int, written: int) -> int:
     """Prefetch the pieces that are due after `written` bytes, and return how many are done."""
     while fetched * plan.pace <= written and fetched < plan.piece_count:

@@ -10,7 +10,7 @@ from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I8, Builder, Value
 from jittensor_kernels.cpu.engine import cpython
 from jittensor_kernels.cpu.engine.walk import call_function
-from jittensor_kernels.cpu.jit import helper, instructions, subroutine
+from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.records import (
     FINDER,
@@ -35,26 +35,26 @@ BLOCK_BYTES = 512 << 10
 _argument_space = stack_space(WORD)
 
 
-@instructions
+@intrinsic
 def clear(builder: Builder, address: Value, nbytes: Value) -> None:
     target = emit.pointer(builder, address, I8)
     emit.call(builder, "llvm.memset.p0.i64", ir.VoidType(), target, I8(0), nbytes, ir.IntType(1)(0))
 
 
-@instructions
+@intrinsic
 def copy_record(builder: Builder, dst: Value, src: Value, nbytes: Value) -> None:
     ends = [emit.pointer(builder, address, I8) for address in (dst, src)]
     emit.call(builder, "llvm.memmove.p0.p0.i64", ir.VoidType(), *ends, nbytes, ir.IntType(1)(0))
 
 
-@helper
+@njit_inline
 def take(work: Workspace, nbytes: int) -> int:
     """Return whole words from the headroom: a record, or something for each loop of a nest."""
     work.free += nbytes
     return work.free - nbytes
 
 
-@helper
+@njit_inline
 def new_record(work: Workspace, nbytes: int) -> int:
     """Like `take`, with every field 0."""
     address = take(work, nbytes)
@@ -62,7 +62,7 @@ def new_record(work: Workspace, nbytes: int) -> int:
     return address
 
 
-@subroutine
+@njit
 def reserve(work: Workspace, nbytes: int) -> int:
     """Return any number of whole words and restore the headroom, or return 0 after a failure."""
     if work.failed:
@@ -79,7 +79,7 @@ def reserve(work: Workspace, nbytes: int) -> int:
     return take(work, nbytes)
 
 
-@subroutine
+@njit
 def ask_python(work: Workspace, function: int, number: int) -> int:
     """Call a Python function from one integer to another, or return 0 after a failure."""
     if work.failed:
@@ -94,20 +94,20 @@ def ask_python(work: Workspace, function: int, number: int) -> int:
     return answer
 
 
-@helper
+@njit_inline
 def code_of(work: Workspace, family: Family, variant: int) -> int:
     """Return the address of a member of the catalogue, or 0 if it could not be loaded."""
     slot = family * VARIANTS + variant
     return work.state.kernels[slot] or ask_python(work, work.state.load, slot)
 
 
-@helper
+@njit_inline
 def kernel_of(work: Workspace, family: Family, variant: int) -> int:
     """Like `code_of`, for code that only a run needs."""
     return 0 if work.state.purpose == Purpose.EXPLAIN else code_of(work, family, variant)
 
 
-@helper
+@njit_inline
 def new_job(work: Workspace, nbytes: int, move: NativeMove, family: Family, variant: int) -> Job:
     """Return a job of one unit whose record is `nbytes` long, with its kernel loaded."""
     job = Job(new_record(work, nbytes))
@@ -116,7 +116,7 @@ def new_job(work: Workspace, nbytes: int, move: NativeMove, family: Family, vari
     return job
 
 
-@subroutine
+@njit
 def copy_move(work: Workspace, move: NativeMove) -> NativeMove:
     """Return a move like `move`, whose loops are its own and have room for one more."""
     copy = NativeMove(take(work, NativeMove.nbytes))
@@ -127,7 +127,7 @@ def copy_move(work: Workspace, move: NativeMove) -> NativeMove:
     return copy
 
 
-@helper
+@njit_inline
 def new_move(work: Workspace, itemsize: int, room: int) -> NativeMove:
     """Return a plain move of one item, to which `room` loops can be added."""
     move = NativeMove(new_record(work, NativeMove.nbytes))
@@ -135,14 +135,14 @@ def new_move(work: Workspace, itemsize: int, room: int) -> NativeMove:
     return move
 
 
-@subroutine
+@njit
 def _job_from(work: Workspace, code: int, move: NativeMove, traffic: Traffic, found: int) -> Job:
     if reserve(work, 0):
         return Job(call_function(code, work, move, traffic, found))
     return Job(new_record(work, Job.nbytes))
 
 
-@helper
+@njit_inline
 def schedule(work: Workspace, move: NativeMove, traffic: Traffic) -> Job:
     """Return the job that the rules choose for a move, which they simplify in place.
 
@@ -152,7 +152,7 @@ def schedule(work: Workspace, move: NativeMove, traffic: Traffic) -> Job:
     return _job_from(work, code_of(work, Family.CORE, RULES), move, traffic, 0)
 
 
-@helper
+@njit_inline
 def schedule_as(
     work: Workspace, family: Family, move: NativeMove, traffic: Traffic, found: int
 ) -> Job:
@@ -160,7 +160,7 @@ def schedule_as(
     return _job_from(work, code_of(work, family, SCHEDULER), move, traffic, found)
 
 
-@helper
+@njit_inline
 def propose(work: Workspace, family: Family, move: NativeMove) -> Proposal:
     """Return a family's proposal for a simplified move, which is null if it has none."""
     finder = code_of(work, family, FINDER)

@@ -7,10 +7,9 @@ from llvmlite import ir
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.host import LINE
-from jittensor_kernels.cpu.jit import instructions
-from jittensor_kernels.cpu.records import PAGE
+from jittensor_kernels.cpu.jit import intrinsic
 from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD, emit_ends
-from jittensor_kernels.record import WORD
+from jittensor_kernels.record import PAGE, WORD
 
 LONG_ITEM = 4 * LINE
 """From this size, an item is copied by a loop over its lines."""
@@ -24,7 +23,7 @@ Places = Callable[[Value], list[Value]]
 """From an item's number to its addresses in the destination and in the source."""
 
 
-@instructions
+@intrinsic
 def copy_items(builder: Builder, dst: Value, src: Value, *more: Value) -> None:
     """Copy `count` items, at least one, that are `dst_step` and `src_step` apart."""
     count, dst_step, src_step, item = more
@@ -32,7 +31,7 @@ def copy_items(builder: Builder, dst: Value, src: Value, *more: Value) -> None:
     emit_copies(builder, places, count, item, lambda number: places(builder.add(number, I64(1))))
 
 
-@instructions
+@intrinsic
 def fetch_items(builder: Builder, dst: Value, src: Value, *more: Value) -> None:
     """Like `copy_items`, for items that lie too far apart for the processor to prefetch them."""
     count, dst_step, src_step, item = more
@@ -46,7 +45,7 @@ def items_ahead(builder: Builder, item: Value) -> Value:
     return builder.add(builder.udiv(I64(ITEMS_AHEAD * LINE), lines), I64(1))
 
 
-@instructions
+@intrinsic
 def scatter_items(builder: Builder, dst: Value, src: Value, *more: Value) -> None:
     """Like `copy_items`, with int64 indices that say how many `pitch` further on to write."""
     count, dst_step, src_step, item, indices, index_step, bound, pitch = more
@@ -60,7 +59,7 @@ def scatter_items(builder: Builder, dst: Value, src: Value, *more: Value) -> Non
     emit_copies(builder, places, count, item, places)
 
 
-@instructions
+@intrinsic
 def fill_items(builder: Builder, dst: Value, src: Value, *more: Value) -> None:
     """Like `copy_items`, but an item is a value of 1, 2, 4 or 8 bytes that is repeated."""
     count, dst_step, src_step, item, value_bytes = more
@@ -188,4 +187,4 @@ def _emit_long(builder: Builder, dst: Value, src: Value, nbytes: Value, *later: 
     emit.prefetch(builder, builder.add(ahead[1], nbytes), -1)
 
 
-copy_long = instructions(_emit_long)
+copy_long = intrinsic(_emit_long)

@@ -6,9 +6,8 @@ bytes, and a last argument: `2**shift` values share a pair. They are single or w
 """
 
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.emit import I64, Builder, Value
+from jittensor_kernels.cpu.emit import I64, Builder, Routine, Value
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Blank, Native
 from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD, emit_line
 from jittensor_kernels.cpu.simd.numbers import Converter
 from jittensor_kernels.cpu.simd.steps import (
@@ -19,10 +18,8 @@ from jittensor_kernels.cpu.simd.steps import (
     Step,
 )
 
-_leaf = Blank("leaf")
 
-
-def build(host: Host, *steps: Step) -> Native:
+def build(host: Host, *steps: Step) -> Routine:
     src_item, dst_item = steps[0].src.size, steps[-1].dst.size
     unpacks, packs = (
         steps[0].arithmetic is Arithmetic.UNPACK,
@@ -92,4 +89,4 @@ def build(host: Host, *steps: Step) -> Native:
                     emit.prefetch(builder, side, NEAR_AHEAD)
             emit_line(builder, bits, target, options[0])
 
-    return Native(_leaf, {_leaf: emit_leaf}, arguments=5 + is_grouped)
+    return Routine(emit_leaf, 5 + is_grouped)

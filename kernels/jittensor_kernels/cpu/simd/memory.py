@@ -8,7 +8,8 @@ from numba.core import cgutils
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I8, I64, Builder, Value
 from jittensor_kernels.cpu.host import LINE
-from jittensor_kernels.cpu.jit import instructions, subroutine
+from jittensor_kernels.cpu.jit import IS_PYTHON, intrinsic, njit
+from jittensor_kernels.record import permanent
 
 NEAR_AHEAD = 16 * LINE
 """How far a dense run is prefetched into L1, which the processor itself never does for stores."""
@@ -23,10 +24,11 @@ def stack_space(nbytes: int) -> Callable[..., int]:
         space.align = LINE
         return builder.ptrtoint(space, I64)
 
-    return instructions(reserve)
+    # Python has no stack to offer, so there each call takes memory that is never freed.
+    return (lambda: permanent(nbytes)) if IS_PYTHON else intrinsic(reserve)
 
 
-@instructions
+@intrinsic
 def prefetch(builder: Builder, address: Value, nbytes: Value) -> None:
     """Start fetching every line that holds one of `nbytes` bytes."""
     first = builder.and_(address, I64(-LINE))
@@ -36,7 +38,7 @@ def prefetch(builder: Builder, address: Value, nbytes: Value) -> None:
         emit.prefetch(builder, builder.add(first, builder.mul(number, I64(LINE))))
 
 
-@instructions
+@intrinsic
 def prefetch_for_write(builder: Builder, address: Value) -> None:
     emit.prefetch(builder, address, write=True)
 
@@ -49,7 +51,7 @@ def emit_ends(builder: Builder, dst: Value, src: Value, nbytes: Value, width: in
         emit.store(builder, value, builder.add(dst, offset))
 
 
-@instructions
+@intrinsic
 def copy_short(builder: Builder, dst: Value, src: Value, nbytes: Value) -> None:
     """Copy at most a line, touching no other byte."""
     done = builder.append_basic_block()
@@ -70,12 +72,12 @@ def emit_line(builder: Builder, value: Value, dst: Value, stream: Value) -> None
             emit.store(builder, value, dst)
 
 
-@instructions
+@intrinsic
 def copy_line(builder: Builder, dst: Value, src: Value, stream: Value) -> None:
     emit_line(builder, emit.load(builder, src, emit.vector(8, LINE)), dst, stream)
 
 
-@subroutine
+@njit
 def copy_bytes(dst: int, src: int, nbytes: int) -> None:
     """Copy a few lines or less, touching no other byte."""
     while nbytes > LINE:
@@ -84,7 +86,7 @@ def copy_bytes(dst: int, src: int, nbytes: int) -> None:
     copy_short(dst, src, nbytes)
 
 
-@instructions
+@intrinsic
 def splice_line(
     builder: Builder, dst: Value, first: Value, second: Value, cut: Value, stream: Value
 ) -> None:

@@ -10,7 +10,7 @@ import os
 from collections.abc import Callable
 
 from jittensor_kernels.cpu.records import OpenMP
-from jittensor_kernels.cpu.threads.workers import permanent
+from jittensor_kernels.record import permanent
 
 _SOFT_PAUSE = 1
 

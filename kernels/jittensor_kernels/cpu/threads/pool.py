@@ -14,15 +14,17 @@ attempt to change that, or after taking the lock that the worker released. So pl
 ordered on any processor.
 """
 
+from collections.abc import Callable
+
 from llvmlite import ir
 
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.emit import I32, Builder
+from jittensor_kernels.cpu.emit import I32, Builder, Routine
 from jittensor_kernels.cpu.engine import cpython
-from jittensor_kernels.cpu.engine.chunks import publish_streamed_stores, store_fence
-from jittensor_kernels.cpu.engine.walk import call_function, divide, larger, smaller
+from jittensor_kernels.cpu.engine.chunks import store_fence
+from jittensor_kernels.cpu.engine.walk import call_function, divide
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.jit import njit_inline, specialize
 from jittensor_kernels.cpu.records import Phase, Pool, Worker, Workspace
 from jittensor_kernels.cpu.simd.atomics import change, exchange, glance
 from jittensor_kernels.cpu.threads.shares import drain, ticks, worker_of
@@ -38,37 +40,36 @@ phase wakes none, unless several have come so closely that a worker would have s
 LEAST_BACKOFF_WAITS, MOST_BACKOFF_WAITS = 8, 128
 """After a worker has kept the caller waiting, short phases run alone for this many such waits."""
 
-_relax = Blank("relax")
 _acquire = cpython.c_function("PyThread_acquire_lock", I32)
 _release = cpython.c_function("PyThread_release_lock", cpython.VOID)
 
 
-@helper
-def _serve(worker: Worker) -> None:
+@njit_inline
+def _serve(worker: Worker, fence: int, relax: int) -> None:
     """Be a worker, for good."""
     while worker.number:
         spins, start = 0, ticks()
         while spins < SPINS and glance(worker) != INVITED:
-            spins += 1 + _relax()
+            spins += 1 + call_function(relax)
         if change(worker, INVITED, WORKING):
-            drain(worker.pool, worker.number, worker.scratch)
+            drain(worker.pool, worker.number, worker.scratch, fence)
             if exchange(worker, IDLE) == AWAITED:
                 _release(worker_of(worker.pool, 0).lock)
         elif spins == SPINS and change(worker, IDLE, ASLEEP):
             # The least is kept, since a longer spin lost its core on the way.
             spun = ticks() - start
-            worker.pool.spin_ticks = smaller(spun, worker.pool.spin_ticks or spun)
+            worker.pool.spin_ticks = min(spun, worker.pool.spin_ticks or spun)
             _acquire(worker.lock, 1)
 
 
-@helper
+@njit_inline
 def _is_worth_waking(pool: Pool, cost: int, now: int) -> bool:
     streak_cost = cost + (pool.streak_cost if now - pool.last_end < pool.spin_ticks else 0)
     pool.streak_cost = streak_cost if streak_cost < WORTH_WAKING_BYTES else 0
     return streak_cost >= WORTH_WAKING_BYTES
 
 
-@helper
+@njit_inline
 def _invite(pool: Pool, wakes: bool) -> None:
     for number in range(1, pool.threads):
         worker = worker_of(pool, number)
@@ -78,8 +79,8 @@ def _invite(pool: Pool, wakes: bool) -> None:
             _release(worker.lock)
 
 
-@helper
-def _await_workers(pool: Pool) -> bool:
+@njit_inline
+def _await_workers(pool: Pool, relax: int) -> bool:
     """Return once every worker has left the buffers, and say whether that took a sleep."""
     slept = False
     for number in range(1, pool.threads):
@@ -87,27 +88,27 @@ def _await_workers(pool: Pool) -> bool:
         if not change(worker, INVITED, IDLE):
             spins = 0
             while spins < SPINS and glance(worker) == WORKING:
-                spins += 1 + _relax()
+                spins += 1 + call_function(relax)
             if change(worker, WORKING, AWAITED):
                 _acquire(worker_of(pool, 0).lock, 1)
                 slept = True
     return slept
 
 
-@helper
+@njit_inline
 def _back_off(pool: Pool, cost: int, worked: int, waited: int) -> None:
     """A worker lost its core while it held a chunk. On a busy host that will soon happen again."""
     now = ticks()
     is_again = now - pool.backoff_until < MOST_BACKOFF_WAITS * waited
-    pool.backoff_waits = smaller(2 * pool.backoff_waits, MOST_BACKOFF_WAITS) if is_again else 0
-    pool.backoff_waits = larger(pool.backoff_waits, LEAST_BACKOFF_WAITS)
+    pool.backoff_waits = min(2 * pool.backoff_waits, MOST_BACKOFF_WAITS) if is_again else 0
+    pool.backoff_waits = max(pool.backoff_waits, LEAST_BACKOFF_WAITS)
     pool.backoff_until = now + pool.backoff_waits * waited
     # A phase that takes several such waits still gains.
-    pool.backoff_cost = 4 * cost * smaller(divide(waited, worked + 1), 1 << 16)
+    pool.backoff_cost = 4 * cost * min(divide(waited, worked + 1), 1 << 16)
 
 
-@helper
-def _lead(work: Workspace, phase: Phase, first: int, stop: int) -> int:
+@njit_inline
+def _lead(work: Workspace, phase: Phase, first: int, stop: int, fence: int, relax: int) -> int:
     """Run a range of chunks with the workers. Return 0, having run none, if that is unwise."""
     pool, cost, start = work.state.pool, phase.cost, ticks()
     is_forced = work.state.forced_threads != 0
@@ -127,9 +128,9 @@ def _lead(work: Workspace, phase: Phase, first: int, stop: int) -> int:
         may_be_late = True
     else:
         _invite(pool, _is_worth_waking(pool, cost, start) or is_forced)
-        drain(pool, 0, work.scratch)
+        drain(pool, 0, work.scratch, fence)
         pool.drained = ticks()
-        may_be_late = _await_workers(pool)
+        may_be_late = _await_workers(pool, relax)
     pool.last_end = ticks()
     worked, waited = pool.drained - start, pool.last_end - pool.drained
     if may_be_late and waited > worked:
@@ -137,7 +138,7 @@ def _lead(work: Workspace, phase: Phase, first: int, stop: int) -> int:
     return exchange(pool, 0)
 
 
-def build(host: Host, leads: bool) -> Native:
+def build(host: Host, leads: bool) -> Callable[..., object]:
     def relax(builder: Builder) -> None:
         if host.is_x86:
             emit.call(builder, "llvm.x86.sse2.pause", ir.VoidType())
@@ -146,5 +147,4 @@ def build(host: Host, leads: bool) -> Native:
             emit.call(builder, "llvm.aarch64.hint", ir.VoidType(), I32(1))
             emit.call(builder, "llvm.aarch64.isb", ir.VoidType(), I32(15))
 
-    blanks = {_relax: relax, publish_streamed_stores: store_fence(host)}
-    return Native(_lead if leads else _serve, {**blanks})
+    return specialize(_lead if leads else _serve, fence=store_fence(host), relax=Routine(relax, 0))

@@ -2,8 +2,9 @@
 
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.engine.chunks import publish_streamed_stores, run_chunk
-from jittensor_kernels.cpu.jit import helper, instructions
+from jittensor_kernels.cpu.engine.chunks import run_chunk
+from jittensor_kernels.cpu.engine.walk import call_function
+from jittensor_kernels.cpu.jit import intrinsic, njit_inline
 from jittensor_kernels.cpu.records import WORKER_BYTES, Pool, Worker
 from jittensor_kernels.cpu.simd.atomics import take_next
 from jittensor_kernels.record import fields
@@ -11,19 +12,19 @@ from jittensor_kernels.record import fields
 _NEXT_CHUNK = fields(Worker)["next_chunk"][0]
 
 
-@instructions
+@intrinsic
 def ticks(builder: Builder) -> Value:
     """Read a steady clock. Its rate is unknown, so its times are only compared with each other."""
     return emit.call(builder, "llvm.readcyclecounter", I64)
 
 
-@helper
+@njit_inline
 def worker_of(pool: Pool, number: int) -> Worker:
     return Worker(pool.address + (number + 1) * WORKER_BYTES)
 
 
-@helper
-def drain(pool: Pool, own: int, scratch: int) -> None:
+@njit_inline
+def drain(pool: Pool, own: int, scratch: int, fence: int) -> None:
     for turn in range(own, own + pool.threads):
         worker = worker_of(pool, turn if turn < pool.threads else turn - pool.threads)
         while True:
@@ -31,4 +32,4 @@ def drain(pool: Pool, own: int, scratch: int) -> None:
             if chunk >= worker.stop_chunk:
                 break
             run_chunk(pool.phase, chunk, scratch)
-    publish_streamed_stores()
+    call_function(fence)

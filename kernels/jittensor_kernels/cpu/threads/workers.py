@@ -11,12 +11,12 @@ import threading
 
 from jittensor_kernels.cpu.records import (
     MAX_THREADS,
-    PAGE,
     SCRATCH_BYTES,
     WORKER_BYTES,
     Pool,
     Worker,
 )
+from jittensor_kernels.record import permanent
 
 _POOL_BYTES = (MAX_THREADS + 1) * WORKER_BYTES
 
@@ -26,21 +26,10 @@ _new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", _pytho
 _acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
     ("PyThread_acquire_lock", _python)
 )
-_calloc = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(
-    ("PyMem_RawCalloc", _python)
-)
 # Not `threading.Thread`: under gevent that is a coroutine, and a worker would never yield.
 _start_thread = ctypes.PYFUNCTYPE(ctypes.c_ulong, ctypes.c_void_p, ctypes.c_void_p)(
     ("PyThread_start_new_thread", _python)
 )
-
-
-def permanent(nbytes: int) -> int:
-    """Allocate zeroed memory that outlives the interpreter, as workers and daemon threads do."""
-    address = _calloc(nbytes + PAGE, 1)
-    if not address:
-        raise MemoryError(f"no memory for {nbytes} bytes of the CPU engine's own")
-    return int(-(-address // PAGE) * PAGE)
 
 
 class Workers:

@@ -13,9 +13,9 @@ from jittensor_kernels.cpu.engine.cpython import (
     vectorcall,
 )
 from jittensor_kernels.cpu.engine.nests import dst_itemsize, merge
-from jittensor_kernels.cpu.engine.walk import divide, smaller
+from jittensor_kernels.cpu.engine.walk import divide
 from jittensor_kernels.cpu.engine.workspace import clear
-from jittensor_kernels.cpu.jit import helper, instructions, subroutine
+from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.cpu.moves import BoundMove, NativeLoop, NativeMove
 from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.objects import (
@@ -82,13 +82,13 @@ class Binding(Record):
     """The number of the input that a refusal is about."""
 
 
-@instructions
+@intrinsic
 def _narrow_pair(builder: Builder, address: Value) -> Value:
     wide = emit.load(builder, address, ir.VectorType(ir.DoubleType(), 2))
     return builder.bitcast(builder.fptrunc(wide, ir.VectorType(ir.FloatType(), 2)), I64)
 
 
-@helper
+@njit_inline
 def _reserve(binding: Binding, nbytes: int) -> int:
     if binding.room + nbytes > binding.room_end:
         binding.block_bytes = GROWTH * binding.block_bytes + nbytes
@@ -101,7 +101,12 @@ def _reserve(binding: Binding, nbytes: int) -> int:
     return binding.room - nbytes
 
 
-@subroutine
+@njit_inline
+def _pair_count(binding: Binding) -> int:
+    return binding.pairs.shape[0] if rank_of(binding.pairs) > 1 else 1
+
+
+@njit
 def pass_from(binding: Binding, dtype: int) -> bool:
     """Find how items of `dtype` become the result's. False means that an exception is set."""
     arguments = Words(argument_space())
@@ -127,12 +132,7 @@ def pass_from(binding: Binding, dtype: int) -> bool:
     return True
 
 
-@helper
-def _pair_count(binding: Binding) -> int:
-    return binding.pairs.shape[0] if rank_of(binding.pairs) > 1 else 1
-
-
-@helper
+@njit_inline
 def new_move(binding: Binding, x: ArrayStruct, dst: int, depth: int, is_input: bool) -> BoundMove:
     """Add a move with room for `depth` loops, and none yet. It is null if an exception is set."""
     converts = is_input and (x.dtype != binding.dtype or binding.pairs.address != 0)
@@ -151,19 +151,19 @@ def new_move(binding: Binding, x: ArrayStruct, dst: int, depth: int, is_input: b
     return move
 
 
-@helper
+@njit_inline
 def set_loop(loop: NativeLoop, extent: int, src: int, dst: int, coef: int, index: int) -> None:
     loop.extent, loop.src, loop.dst, loop.coef, loop.index = extent, src, dst, coef, index
 
 
-@helper
+@njit_inline
 def add_loop(move: NativeMove, extent: int, src: int, dst: int, coef: int, index: int) -> None:
     if extent != 1:
         set_loop(move.loops[move.depth], extent, src, dst, coef, index)
         move.depth += 1
 
 
-@helper
+@njit_inline
 def meets_result(binding: Binding, x: ArrayStruct) -> bool:
     if binding.out_low == binding.out_high:
         return False
@@ -171,7 +171,7 @@ def meets_result(binding: Binding, x: ArrayStruct) -> bool:
     return low < binding.out_high and binding.out_low < high
 
 
-@subroutine
+@njit
 def attach_pairs(
     binding: Binding, move: NativeMove, x: ArrayStruct, numbering: ArrayStruct
 ) -> bool:
@@ -186,13 +186,13 @@ def attach_pairs(
     return low >= 0 and high <= _pair_count(binding)
 
 
-@helper
+@njit_inline
 def coef_step(move: NativeMove, numbering: ArrayStruct, axis: int) -> int:
     pair = move.conversion >> PAIR_SHIFT & 0xFF
     return numbering.strides[axis] * pair if numbering.address else 0
 
 
-@subroutine
+@njit
 def split_items(move: BoundMove) -> None:
     """Take an item that no kernel takes whole by its parts, or swap it byte by byte."""
     width = divide(move.itemsize, move.parts)
@@ -208,13 +208,13 @@ def split_items(move: BoundMove) -> None:
     move.src += 0 if move.conversion else width - 1
 
 
-@helper
+@njit_inline
 def expect_moves(binding: Binding, count: int) -> None:
     """Make the next block hold them all. Several, freed together, would go back to the system."""
-    binding.block_bytes += smaller(count * BoundMove.nbytes, KEPT_BYTES // GROWTH)
+    binding.block_bytes += min(count * BoundMove.nbytes, KEPT_BYTES // GROWTH)
 
 
-@helper
+@njit_inline
 def shrink_last(binding: Binding) -> None:
     """Merge the newest move's loops and take back their room, as fresh pages are slow to touch."""
     move = binding.last
@@ -223,7 +223,7 @@ def shrink_last(binding: Binding) -> None:
         binding.room = move.loops[move.depth + 1].address
 
 
-@subroutine
+@njit
 def _pair_up(move: NativeMove, part: Part) -> None:
     """Give a move's reads their places in a part of another shape, which has as many items."""
     reads, depth = move.loops, merge(move.loops, move.depth)
@@ -254,7 +254,7 @@ def _pair_up(move: NativeMove, part: Part) -> None:
         add_loop(move, loop.extent, loop.src, loop.dst, loop.coef, 0)
 
 
-@helper
+@njit_inline
 def bind(
     binding: Binding, x: ArrayStruct, numbering: ArrayStruct, part: Part, is_input: bool
 ) -> Reason:
@@ -289,6 +289,6 @@ def bind(
     return Reason.NONE
 
 
-@helper
+@njit_inline
 def numbering_at(numbering: int) -> ArrayStruct:
     return array(numbering) if numbering else ArrayStruct(0)

@@ -1,8 +1,8 @@
 """The forms of source that have a border: one padded array, and a ragged stack."""
 
 from jittensor_kernels.cpu.engine.cpython import integer_value
-from jittensor_kernels.cpu.engine.walk import divide, smaller
-from jittensor_kernels.cpu.jit import helper, subroutine
+from jittensor_kernels.cpu.engine.walk import divide
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.binding import (
     Binding,
@@ -27,7 +27,7 @@ axis_space = stack_space(MAX_RANK * WORD)
 part_space = stack_space(Part.nbytes)
 
 
-@helper
+@njit_inline
 def measure_ragged(
     binding: Binding, arrays: int, multiples: int, is_given: bool, result: Part
 ) -> Reason:
@@ -51,7 +51,7 @@ def measure_ragged(
     return Reason.NONE
 
 
-@subroutine
+@njit
 def _bind_slab(binding: Binding, like: ArrayStruct, data: int, steps: Words, part: Part) -> bool:
     """Fill a part with items of the result's dtype. False means that an exception is set."""
     move = new_move(binding, like, part.data, part.rank, False)
@@ -63,7 +63,7 @@ def _bind_slab(binding: Binding, like: ArrayStruct, data: int, steps: Words, par
     return move.address != 0
 
 
-@subroutine
+@njit
 def _bind_inside(
     binding: Binding,
     x: ArrayStruct,
@@ -97,7 +97,7 @@ def _bind_inside(
     return bind(binding, x, numbering, part, True)
 
 
-@helper
+@njit_inline
 def bind_ragged(
     binding: Binding,
     arrays: int,
@@ -127,7 +127,7 @@ def bind_ragged(
     return Reason.NONE
 
 
-@helper
+@njit_inline
 def _continue_axis(
     binding: Binding, result: ArrayStruct, part: Part, axis: int, start: int, mode: int
 ) -> bool:
@@ -147,7 +147,7 @@ def _continue_axis(
         waits = True
         for side in range(2):
             width, room = (end - high, high - start) if side else (low, stop - low)
-            width = width if repeats else smaller(width, room - skip)
+            width = width if repeats else min(width, room - skip)
             if repeats:
                 read = stop - 1 if side else start
             elif mode == PadMode.WRAP:
@@ -164,7 +164,7 @@ def _continue_axis(
     return True
 
 
-@helper
+@njit_inline
 def bind_padded(
     binding: Binding,
     x: ArrayStruct,

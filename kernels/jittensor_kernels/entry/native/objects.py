@@ -15,21 +15,14 @@ from jittensor_kernels.cpu.engine.cpython import (
     integer_value,
     new_integer,
 )
-from jittensor_kernels.cpu.jit import Blank, Native, helper, instructions, subroutine
+from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.record import WORD, Words
-from jittensor_kernels.structs import ArrayStruct, DtypeStruct, Known
-
-header, tuple_header = Blank("header"), Blank("tuple_header")
+from jittensor_kernels.structs import HEADER, TUPLE_HEADER, ArrayStruct, DtypeStruct, Known
 
 new_tuple = c_function("PyTuple_New")
 as_tuple = c_function("PySequence_Tuple")
 dict_entry = c_function("PyDict_GetItem")
 clear_error = c_function("PyErr_Clear", VOID)
-
-
-def builtin(entry: Callable[[int, Any, int], int], sizes: tuple[int, ...]) -> Native:
-    """Return `entry(self, arguments, count)` for a Python with these sizes of headers."""
-    return Native(entry, dict(zip((header, tuple_header), sizes, strict=True)))
 
 
 def by_address(result: Any) -> Callable[..., int]:
@@ -41,56 +34,56 @@ def by_address(result: Any) -> Callable[..., int]:
             builder.call(builder.inttoptr(function, kind.as_pointer()), arguments), I64
         )
 
-    return instructions(emitter)
+    return intrinsic(emitter)
 
 
 call_for_word, call_for_int, call_for_byte = map(by_address, (I64, I32, emit.I8))
 
 
-@helper
+@njit_inline
 def known_of(bound: int) -> Known:
     """Return what a builtin's `self` holds, which is an array of the record's words."""
-    return Known(ArrayStruct(bound + header()).data)
+    return Known(ArrayStruct(bound + HEADER).data)
 
 
-@helper
+@njit_inline
 def type_of(thing: int) -> int:
-    return Words(thing + header() - WORD)[0]
+    return Words(thing + HEADER - WORD)[0]
 
 
-@helper
+@njit_inline
 def length(items: int) -> int:
-    return Words(items + header())[0]
+    return Words(items + HEADER)[0]
 
 
-@helper
+@njit_inline
 def entries(items: int) -> Words:
     """Return the entries of a tuple."""
-    return Words(items + tuple_header())
+    return Words(items + TUPLE_HEADER)
 
 
-@helper
+@njit_inline
 def array(thing: int) -> ArrayStruct:
-    return ArrayStruct(thing + header())
+    return ArrayStruct(thing + HEADER)
 
 
-@helper
+@njit_inline
 def rank_of(x: ArrayStruct) -> int:
     return x.rank & 0xFF
 
 
-@helper
+@njit_inline
 def dtype_struct(dtype: int) -> DtypeStruct:
-    return DtypeStruct(dtype + header())
+    return DtypeStruct(dtype + HEADER)
 
 
-@helper
+@njit_inline
 def kept(thing: int) -> int:
     incref(thing)
     return thing
 
 
-@subroutine
+@njit
 def span(data: int, rank: int, shape: Words, strides: Words, itemsize: int) -> tuple[int, int]:
     """Return the first byte of an array that is not empty, and the one past its last."""
     low, high = data, data + itemsize
@@ -103,7 +96,7 @@ def span(data: int, rank: int, shape: Words, strides: Words, itemsize: int) -> t
     return low, high
 
 
-@helper
+@njit_inline
 def count_of(rank: int, shape: Words) -> int:
     count = 1
     for axis in range(rank):
@@ -111,14 +104,14 @@ def count_of(rank: int, shape: Words) -> int:
     return count
 
 
-@subroutine
+@njit
 def integers_of(items: int, values: Words) -> None:
     """Copy a tuple's integers. One that does not fit gives -1, and leaves an error set."""
     for number in range(length(items)):
         values[number] = integer_value(entries(items)[number])
 
 
-@subroutine
+@njit
 def tuple_of(count: int, values: Words) -> int:
     items = new_tuple(count)
     for number in range(count if items else 0):
@@ -129,12 +122,12 @@ def tuple_of(count: int, values: Words) -> int:
     return items
 
 
-@helper
+@njit_inline
 def new_array(known: Known, dtype: int, rank: int, shape: Words) -> int:
     return call_for_word(known.new_array, known.ndarray_type, kept(dtype), rank, shape, 0, 0, 0, 0)
 
 
-@subroutine
+@njit
 def new_view(
     known: Known,
     array_type: int,

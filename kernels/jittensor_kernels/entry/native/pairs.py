@@ -13,15 +13,13 @@ from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.engine.cpython import c_function, decref
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
+from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.objects import (
     array,
     as_tuple,
-    builtin,
     clear_error,
     entries,
-    header,
     kept,
     known_of,
     length,
@@ -30,7 +28,7 @@ from jittensor_kernels.entry.native.objects import (
     type_of,
 )
 from jittensor_kernels.record import WORD, Words
-from jittensor_kernels.structs import Known
+from jittensor_kernels.structs import HEADER, Known
 
 DOUBLE = ir.DoubleType()
 LONE, UNREADABLE = -1, -2
@@ -47,28 +45,28 @@ def _arithmetic(name: str) -> Callable[..., int]:
         doubles = [builder.bitcast(word, DOUBLE) for word in words]
         return builder.bitcast(getattr(builder, name)(*doubles), I64)
 
-    return instructions(emitter)
+    return intrinsic(emitter)
 
 
 minus, times, over = map(_arithmetic, ("fsub", "fmul", "fdiv"))
 
 
-@instructions
+@intrinsic
 def _integer_as_double(builder: Builder, number: Value) -> Value:
     return builder.bitcast(emit.call(builder, "PyLong_AsDouble", DOUBLE, number), I64)
 
 
-@instructions
+@intrinsic
 def _double_at(builder: Builder, address: Value) -> Value:
     return emit.load(builder, address, I64)
 
 
-@instructions
+@intrinsic
 def _float_at(builder: Builder, address: Value) -> Value:
     return builder.bitcast(builder.fpext(emit.load(builder, address, ir.FloatType()), DOUBLE), I64)
 
 
-@subroutine
+@njit
 def _count(known: Known, values: int) -> int:
     if type_of(values) == known.float_type or type_of(values) == known.int_type:
         return LONE
@@ -81,14 +79,14 @@ def _count(known: Known, values: int) -> int:
     return UNREADABLE
 
 
-@subroutine
+@njit
 def _read(known: Known, values: int, count: int, column: Words, rows: int) -> bool:
     """Fill one column of the table. A single value is repeated."""
     for row in range(rows):
         number = row if count > 1 else 0
         value = entries(values)[number] if type_of(values) == known.tuple_type else values
         if type_of(value) == known.float_type:
-            column[2 * row] = Words(value + header())[0]
+            column[2 * row] = Words(value + HEADER)[0]
         elif type_of(value) == known.int_type:
             column[2 * row] = _integer_as_double(value)
         elif value == values:
@@ -100,7 +98,7 @@ def _read(known: Known, values: int, count: int, column: Words, rows: int) -> bo
     return not error_is_set()
 
 
-@helper
+@njit_inline
 def _normalize(table: Words, rows: int, low: int, high: int, swaps: bool) -> bool:
     """Turn (mean, std) into the scale and bias of `((x - low) / (high - low) - mean) / std`."""
     for row in range(rows):
@@ -114,7 +112,7 @@ def _normalize(table: Words, rows: int, low: int, high: int, swaps: bool) -> boo
     return True
 
 
-@helper
+@njit_inline
 def _table(known: Known, first: int, second: int, arguments: Words, normalizes: bool) -> int:
     one, other = _count(known, first), _count(known, second)
     if normalizes:
@@ -132,7 +130,7 @@ def _table(known: Known, first: int, second: int, arguments: Words, normalizes: 
     is_read = _read(known, first, one, table, rows)
     is_read = is_read and _read(known, second, other, Words(table.address + WORD), rows)
     if is_read and normalizes:
-        low, high = Words(arguments[2] + header())[0], Words(arguments[3] + header())[0]
+        low, high = Words(arguments[2] + HEADER)[0], Words(arguments[3] + HEADER)[0]
         is_read = _normalize(table, rows, low, high, arguments[4] != known.false)
     if is_read:
         return result
@@ -141,12 +139,12 @@ def _table(known: Known, first: int, second: int, arguments: Words, normalizes: 
     return kept(known.none)
 
 
-@subroutine
+@njit
 def _unchanging(known: Known, values: int) -> int:
     return as_tuple(values) if type_of(values) == known.list_type else kept(values)
 
 
-@helper
+@njit_inline
 def pairs(bound: int, arguments: Words, count: int) -> int:
     known = known_of(bound)
     first = _unchanging(known, arguments[0])
@@ -157,5 +155,5 @@ def pairs(bound: int, arguments: Words, count: int) -> int:
     return result
 
 
-def build(host: Host, *sizes: int) -> Native:
-    return builtin(pairs, sizes)
+def build(host: Host) -> Callable[..., object]:
+    return pairs

@@ -2,7 +2,7 @@
 
 from jittensor_kernels.cpu.engine.bounds import are_within, type_is_within
 from jittensor_kernels.cpu.engine.workspace import clear
-from jittensor_kernels.cpu.jit import helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.binding import (
@@ -40,7 +40,7 @@ axis_space = stack_space((MAX_RANK + 1) * WORD)
 check_space = stack_space(NativeMove.nbytes + 2 * NativeLoop.nbytes + WORD)
 
 
-@helper
+@njit_inline
 def _index_number(indices: ArrayStruct) -> int:
     """Return the position of the indices' type in `NUMBERS`, or 0 if no kernel reads it."""
     dtype = dtype_struct(indices.dtype)
@@ -50,7 +50,7 @@ def _index_number(indices: ArrayStruct) -> int:
     return (SIGNED_NUMBERS if kind == SIGNED else UNSIGNED_NUMBERS) >> 4 * dtype.itemsize & 0xF
 
 
-@helper
+@njit_inline
 def _check_in_engine(
     binding: Binding, indices: ArrayStruct, count: int, step: int, bound: int
 ) -> Reason:
@@ -67,7 +67,7 @@ def _check_in_engine(
     return Reason.INDEX if verdict[0] else Reason.NONE
 
 
-@helper
+@njit_inline
 def _check_indices(binding: Binding, indices: ArrayStruct, bound: int, is_readable: bool) -> Reason:
     number, rank = _index_number(indices), rank_of(indices)
     if not count_of(rank, indices.shape):
@@ -110,7 +110,7 @@ def _check_indices(binding: Binding, indices: ArrayStruct, bound: int, is_readab
         start += indices.strides[axis]
 
 
-@helper
+@njit_inline
 def measure_pick(x: ArrayStruct, picked: int, indices: ArrayStruct, result: Part) -> None:
     """The shape must have room for twice the highest rank."""
     result.rank = rank_of(x) - 1 + rank_of(indices)
@@ -121,7 +121,7 @@ def measure_pick(x: ArrayStruct, picked: int, indices: ArrayStruct, result: Part
         result.shape[picked + axis] = indices.shape[axis]
 
 
-@helper
+@njit_inline
 def measure_along(x: ArrayStruct, picked: int, indices: ArrayStruct, result: Part) -> Reason:
     result.rank = rank_of(x)
     fits = rank_of(indices) == result.rank
@@ -132,7 +132,7 @@ def measure_along(x: ArrayStruct, picked: int, indices: ArrayStruct, result: Par
     return Reason.NONE if fits else Reason.MIXED_SHAPES
 
 
-@helper
+@njit_inline
 def _bind_move(
     binding: Binding,
     form: int,
@@ -188,7 +188,7 @@ def _bind_move(
     return Reason.NONE if is_sound and move.bound else Reason.CHANGED
 
 
-@helper
+@njit_inline
 def bind_pick(
     binding: Binding,
     form: int,

@@ -14,6 +14,8 @@ returns the result. Or it raises `Refusal`, and nothing is written. All but `sou
     is_apart   the caller has made sure that `out` overlaps neither itself nor an input
 """
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.engine.cpython import (
     VOID,
@@ -26,7 +28,7 @@ from jittensor_kernels.cpu.engine.cpython import (
 )
 from jittensor_kernels.cpu.engine.workspace import clear
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
+from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.cpu.moves import BoundMove
 from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.binding import (
@@ -38,7 +40,6 @@ from jittensor_kernels.entry.native.binding import (
 from jittensor_kernels.entry.native.borders import bind_padded, bind_ragged, measure_ragged
 from jittensor_kernels.entry.native.objects import (
     array,
-    builtin,
     call_for_byte,
     call_for_word,
     clear_error,
@@ -120,7 +121,7 @@ class Attempt(Binding):
 attempt_space, part_space = stack_space(Attempt.nbytes), stack_space(Part.nbytes)
 
 
-@instructions
+@intrinsic
 def _product(builder: Builder, first: Value, second: Value) -> Value:
     """Multiply two sizes. The product is negative if one is, or if it overflows."""
     outcome = builder.smul_with_overflow(first, second)
@@ -129,12 +130,12 @@ def _product(builder: Builder, first: Value, second: Value) -> Value:
     return builder.select(is_bad, I64(-1), builder.extract_value(outcome, 0))
 
 
-@helper
+@njit_inline
 def _are_equivalent(known: Known, dtype: int, other: int) -> bool:
     return dtype == other or call_for_byte(known.are_equivalent, dtype, other) != 0
 
 
-@helper
+@njit_inline
 def _measure(attempt: Attempt, given: Arguments) -> Reason:
     """Find the inputs, and the shape of the result."""
     known, wanted, source = attempt.known, attempt.wanted, entries(given.source)
@@ -174,7 +175,7 @@ def _measure(attempt: Attempt, given: Arguments) -> Reason:
     return Reason.NONE
 
 
-@helper
+@njit_inline
 def _choose_dtype(attempt: Attempt, given: Arguments) -> Reason:
     known, own = attempt.known, array(attempt.inputs[0]).dtype
     attempt.dtype = own if given.dtype == known.none else given.dtype
@@ -204,7 +205,7 @@ def _choose_dtype(attempt: Attempt, given: Arguments) -> Reason:
     return Reason.NONE
 
 
-@helper
+@njit_inline
 def _is_nested(x: ArrayStruct, itemsize: int) -> bool:
     """Say whether each axis steps over all of the smaller ones, as almost every array's does."""
     for axis in range(rank_of(x)):
@@ -217,7 +218,7 @@ def _is_nested(x: ArrayStruct, itemsize: int) -> bool:
     return True
 
 
-@helper
+@njit_inline
 def _take_out(attempt: Attempt, given: Arguments, nbytes: int) -> Reason:
     out, wanted, itemsize = array(given.out), attempt.wanted, dtype_struct(attempt.dtype).itemsize
     if not out.flags & WRITEABLE:
@@ -237,7 +238,7 @@ def _take_out(attempt: Attempt, given: Arguments, nbytes: int) -> Reason:
     return Reason.NONE
 
 
-@helper
+@njit_inline
 def _new_tensor(attempt: Attempt, exchange: Exchange) -> int:
     """Return a view whose base is a new tensor of another library's, or 0."""
     known, wanted, words = attempt.known, attempt.wanted, Words(argument_space())
@@ -260,7 +261,7 @@ def _new_tensor(attempt: Attempt, exchange: Exchange) -> int:
     return view
 
 
-@helper
+@njit_inline
 def _allocate(attempt: Attempt, allocate: int, nbytes: int) -> int:
     known, wanted, words = attempt.known, attempt.wanted, Words(argument_space())
     if type_of(allocate) == known.tuple_type:
@@ -297,7 +298,7 @@ def _allocate(attempt: Attempt, allocate: int, nbytes: int) -> int:
     return result
 
 
-@helper
+@njit_inline
 def _make_result(attempt: Attempt, given: Arguments) -> Reason:
     wanted, itemsize = attempt.wanted, dtype_struct(attempt.dtype).itemsize
     if wanted.rank > MAX_RANK:
@@ -315,7 +316,7 @@ def _make_result(attempt: Attempt, given: Arguments) -> Reason:
     return Reason.NONE if attempt.result else Reason.RAISED
 
 
-@helper
+@njit_inline
 def _bind(attempt: Attempt, given: Arguments, numbering: int) -> Reason:
     x, source, result = array(attempt.inputs[0]), entries(given.source), array(attempt.result)
     if attempt.form == BARE:
@@ -364,7 +365,7 @@ def _bind(attempt: Attempt, given: Arguments, numbering: int) -> Reason:
     return reason
 
 
-@helper
+@njit_inline
 def _start(attempt: Attempt, queue: int) -> Reason:
     known = attempt.known
     if queue == known.none:
@@ -378,7 +379,7 @@ def _start(attempt: Attempt, queue: int) -> Reason:
     return Reason.NONE if outcome else Reason.RAISED
 
 
-@helper
+@njit_inline
 def _attempt(attempt: Attempt, given: Arguments) -> Reason:
     numbering = 0
     if type_of(given.allocate) == attempt.known.tuple_type:
@@ -397,7 +398,7 @@ def _attempt(attempt: Attempt, given: Arguments) -> Reason:
     return _start(attempt, given.queue) if reason == Reason.NONE else reason
 
 
-@subroutine
+@njit
 def _refuse(attempt: Attempt, reason: Reason) -> None:
     """Raise `Refusal(reason, culprit, rank, *shape)`."""
     words, rank = Words(attempt.wanted.shape.address - 3 * WORD), attempt.wanted.rank
@@ -408,7 +409,7 @@ def _refuse(attempt: Attempt, reason: Reason) -> None:
         decref(details)
 
 
-@helper
+@njit_inline
 def enter(bound: int, given: Arguments, _: int) -> int:
     attempt = Attempt(attempt_space())
     clear(attempt.address, Attempt.nbytes)
@@ -434,5 +435,5 @@ def enter(bound: int, given: Arguments, _: int) -> int:
     return 0
 
 
-def build(host: Host, *sizes: int) -> Native:
-    return builtin(enter, sizes)
+def build(host: Host) -> Callable[..., object]:
+    return enter

@@ -1,7 +1,7 @@
 """For a bare array, a join and a cut: the shape of the result, and then the moves."""
 
 from jittensor_kernels.cpu.engine.cpython import decref, integer_value, vectorcall
-from jittensor_kernels.cpu.jit import helper, subroutine
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.binding import (
     Binding,
@@ -33,7 +33,7 @@ part_space = stack_space(Part.nbytes)
 argument_space = stack_space(WORD)
 
 
-@subroutine
+@njit
 def bind_whole(
     binding: Binding, x: ArrayStruct, numbering: ArrayStruct, result: ArrayStruct, is_input: bool
 ) -> Reason:
@@ -43,7 +43,7 @@ def bind_whole(
     return bind(binding, x, numbering, part, is_input)
 
 
-@helper
+@njit_inline
 def _fits(x: ArrayStruct, first: ArrayStruct, joined: int) -> bool:
     fits = rank_of(x) == rank_of(first)
     for axis in range(rank_of(x) if fits else 0):
@@ -51,7 +51,7 @@ def _fits(x: ArrayStruct, first: ArrayStruct, joined: int) -> bool:
     return fits
 
 
-@helper
+@njit_inline
 def measure_join(binding: Binding, arrays: int, axis: int, stacks: bool, result: Part) -> Reason:
     first, total = array(entries(arrays)[0]), 0
     for number in range(length(arrays)):
@@ -68,7 +68,7 @@ def measure_join(binding: Binding, arrays: int, axis: int, stacks: bool, result:
     return Reason.NONE
 
 
-@helper
+@njit_inline
 def bind_join(
     binding: Binding, arrays: int, numberings: int, axis: int, stacks: bool, result: ArrayStruct
 ) -> Reason:
@@ -103,7 +103,7 @@ def bind_join(
     return Reason.NONE if done == result.shape[joined] else Reason.CHANGED
 
 
-@subroutine
+@njit
 def pieces_of(cut: int, result: int) -> int:
     arguments = Words(argument_space())
     arguments[0] = result
@@ -113,7 +113,7 @@ def pieces_of(cut: int, result: int) -> int:
     return pieces
 
 
-@helper
+@njit_inline
 def _bind_lanes(binding: Binding, piece: Words) -> Reason:
     x, part, pairs = array(piece[1]), array(piece[2]), array(piece[3])
     if meets_result(binding, x):
@@ -129,7 +129,7 @@ def _bind_lanes(binding: Binding, piece: Words) -> Reason:
     return Reason.NONE
 
 
-@helper
+@njit_inline
 def bind_pieces(binding: Binding, pieces: int, numbered: int) -> Reason:
     """`numbered` is the same cut made of the numberings, or 0."""
     if numbered and length(numbered) != length(pieces):

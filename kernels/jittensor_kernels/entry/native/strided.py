@@ -1,12 +1,13 @@
 """`strided(x, offset, shape, strides)`: a view of `x`'s memory. Nothing is checked."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.cpython import integer_value
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.objects import (
     array,
-    builtin,
     integers_of,
     known_of,
     length,
@@ -19,7 +20,7 @@ from jittensor_kernels.structs import MAX_RANK, WRITEABLE
 axis_space = stack_space(MAX_RANK * WORD)
 
 
-@helper
+@njit_inline
 def strided(bound: int, arguments: Words, _: int) -> int:
     base, rank = arguments[0], length(arguments[2])
     x, shape, strides = array(base), Words(axis_space()), Words(axis_space())
@@ -32,5 +33,5 @@ def strided(bound: int, arguments: Words, _: int) -> int:
     )
 
 
-def build(host: Host, *sizes: int) -> Native:
-    return builtin(strided, sizes)
+def build(host: Host) -> Callable[..., object]:
+    return strided

@@ -3,12 +3,13 @@
 `exchange` is the address of an `Exchange`, or 0 to take only a tuple of NumPy's own.
 """
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.cpython import c_function, decref, integer_value, vectorcall
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper, subroutine
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.objects import (
-    builtin,
     call_for_int,
     clear_error,
     count_of,
@@ -32,7 +33,7 @@ tensor_space = stack_space(DLTensorStruct.nbytes)
 axis_space = stack_space(MAX_RANK * WORD)
 
 
-@subroutine
+@njit
 def _view(known: Known, exchange: Exchange, x: int) -> int:
     """Return a plain tensor on the CPU as a NumPy array, or 0."""
     if type_of(x) != exchange.tensor_type and type_of(x) != exchange.parameter_type:
@@ -80,7 +81,7 @@ def _view(known: Known, exchange: Exchange, x: int) -> int:
     )
 
 
-@helper
+@njit_inline
 def _is_watched(exchange: Exchange) -> bool:
     for number in range(length(exchange.watches)):
         watch = entries(entries(exchange.watches)[number])
@@ -91,7 +92,7 @@ def _is_watched(exchange: Exchange) -> bool:
     return False
 
 
-@helper
+@njit_inline
 def _views(known: Known, exchange: Exchange, arrays: int) -> int:
     result = new_tuple(length(arrays))
     for number in range(length(arrays) if result else 0):
@@ -102,7 +103,7 @@ def _views(known: Known, exchange: Exchange, arrays: int) -> int:
     return result
 
 
-@helper
+@njit_inline
 def views(bound: int, arguments: Words, _: int) -> int:
     known, x, exchange = known_of(bound), arguments[0], Exchange(integer_value(arguments[1]))
     is_tuple, result = arguments[2] != known.false, 0
@@ -119,5 +120,5 @@ def views(bound: int, arguments: Words, _: int) -> int:
     return kept(known.none)
 
 
-def build(host: Host, *sizes: int) -> Native:
-    return builtin(views, sizes)
+def build(host: Host) -> Callable[..., object]:
+    return views

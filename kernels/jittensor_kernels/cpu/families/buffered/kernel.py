@@ -1,17 +1,19 @@
 """The buffered family's kernel."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.walk import (
+    call_function,
     divide,
     divide_up,
     list_offsets,
-    smaller,
 )
 from jittensor_kernels.cpu.families.buffered.job import BufferedJob
+from jittensor_kernels.cpu.families.tiles import ladder
 from jittensor_kernels.cpu.families.tiles.job import MAX_ROWS, Stores, Tile
-from jittensor_kernels.cpu.families.tiles.ladder import tile_call
 from jittensor_kernels.cpu.families.tiles.strips import locate_strip
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.jit import njit_inline, specialize
 from jittensor_kernels.cpu.records import TABLE_BYTES
 from jittensor_kernels.cpu.simd.memory import (
     copy_line,
@@ -22,15 +24,14 @@ from jittensor_kernels.cpu.simd.memory import (
 )
 from jittensor_kernels.record import WORD, Words
 
-_transpose = Blank("transpose")
 _place_space = stack_space(LINE * WORD)
 
 
-@helper
+@njit_inline
 def _stream_out(at: int, limit: int, shift: int) -> None:
     """Write the bytes from `at` to `limit`, which wait in scratch `shift` further on."""
     if at % LINE:
-        copy_short(at, at + shift, smaller(-at % LINE, limit - at))
+        copy_short(at, at + shift, min(-at % LINE, limit - at))
         at += -at % LINE
     while at + LINE <= limit:
         copy_line(at, at + shift, True)
@@ -39,10 +40,19 @@ def _stream_out(at: int, limit: int, shift: int) -> None:
         copy_short(at, at + shift, limit - at)
 
 
-@helper
+@njit_inline
 def _buffered(
-    job: BufferedJob, src: int, dst: int, _: int, __: int, scratch: int, start: int, stop: int
+    job: BufferedJob,
+    src: int,
+    dst: int,
+    _: int,
+    __: int,
+    scratch: int,
+    start: int,
+    stop: int,
+    transpose: int,
 ) -> None:
+    """`transpose` is one tile's routine, to be inlined, or 0 to call the job's."""
     found, band, pitch = job.found, job.band_columns, job.pitch
     item, tile_rows, tile_columns = found.item, found.tile_rows, found.tile_columns
     rows, columns = Words(scratch), Words(scratch + 2 * MAX_ROWS * WORD)
@@ -65,14 +75,14 @@ def _buffered(
         end = first_row + job.strip_rows - lag
         if first_row + job.strip_rows >= found.rows:
             end = found.rows
-        first = smaller(first_row - smaller(lead, first_row), end - tile_rows)
+        first = min(first_row - min(lead, first_row), end - tile_rows)
         row_count, source = end - first if unit < stop else 0, src + here_src
         list_offsets(rows, found.row_loops, found.row_depth, first, row_count, 0)
         list_offsets(
             Words(rows.address + row_count * WORD),
             found.row_loops,
             found.row_depth,
-            next_row - smaller(lead, next_row),
+            next_row - min(lead, next_row),
             job.rows_ahead,
             next_src - here_src,
         )
@@ -97,21 +107,21 @@ def _buffered(
                 prefetch(source + rows[fetched + job.rows_ahead], band * item)
                 fetch_credit -= band_steps
                 fetched += 1
-            step_end, offsets = smaller(column + job.step_columns, band), rows.address + row * WORD
+            step_end, offsets = min(column + job.step_columns, band), rows.address + row * WORD
             while column < step_end:
-                column = smaller(column, band - tile_columns)
+                column = min(column, band - tile_columns)
                 into = filling + column * pitch + row * item
                 at = source + column * item
-                _transpose(job.transpose, at, offsets, into, places, tile_rows, 0)
+                call_function(transpose or job.transpose, at, offsets, into, places, tile_rows, 0)
                 column += tile_columns
             if column == band:
-                row, column = smaller(row + tile_rows, row_count - tile_rows), 0
+                row, column = min(row + tile_rows, row_count - tile_rows), 0
 
         filling, full, waiting = full, filling, band
         base = dst + here_dst + first * item
         list_offsets(columns, found.column_loops, found.column_depth, first_column, waiting, base)
         low = (first_row - first) * item
-        high = (smaller(first_row + job.strip_rows, found.rows) - first) * item
+        high = (min(first_row + job.strip_rows, found.rows) - first) * item
         is_first, is_last = first_row == 0, end == found.rows
         # A line that a column only partly fills goes through the cache, so fetch it early.
         for number in range(waiting if is_first or is_last else 0):
@@ -122,5 +132,5 @@ def _buffered(
                 prefetch_for_write(target + high)
 
 
-def build(host: Host, tile: Tile | None) -> Native:
-    return Native(_buffered, {_transpose: tile_call(tile, Stores.PLAIN)})
+def build(host: Host, tile: Tile | None) -> Callable[..., object]:
+    return specialize(_buffered, transpose=ladder.build(host, tile, Stores.PLAIN) if tile else 0)

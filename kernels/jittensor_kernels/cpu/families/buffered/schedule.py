@@ -1,13 +1,15 @@
 """Blocking for a streamed transposition that passes through scratch."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.boxes import even_block
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
+from jittensor_kernels.cpu.engine.walk import divide, divide_up
 from jittensor_kernels.cpu.engine.workspace import new_job
 from jittensor_kernels.cpu.families.buffered.job import CACHE_WAYS, BufferedJob
 from jittensor_kernels.cpu.families.tiles.blocking import set_strips, walker
 from jittensor_kernels.cpu.families.tiles.job import MAX_COLUMNS, MAX_ROWS, Transposition
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 
@@ -19,31 +21,31 @@ STEP_BYTES = 512
 BYTES_AHEAD = 4096
 
 
-@helper
+@njit_inline
 def _block(extent: int, across: int, item: int, most: int, multiple: int) -> int:
     """Return one side of a unit whose other side is `across`."""
-    wanted = smaller(divide(larger(RUN_BYTES, divide(UNIT_BYTES, across)), item), most)
+    wanted = min(divide(max(RUN_BYTES, divide(UNIT_BYTES, across)), item), most)
     return divide_up(even_block(extent, wanted), multiple) * multiple
 
 
-@helper
+@njit_inline
 def _buffered_job(work: Workspace, move: NativeMove, _: Traffic, found: Transposition) -> Job:
     variant = walker(work, found)
     job = BufferedJob(new_job(work, BufferedJob.nbytes, move, Family.BUFFERED, variant).address)
     item, columns, wide = found.item, found.columns, found.tile_columns
-    high = smaller(found.tile_rows, larger(CACHE_WAYS, divide(found.register, found.slot)))
+    high = min(found.tile_rows, max(CACHE_WAYS, divide(found.register, found.slot)))
     found.tile_rows = high
     strip = _block(found.rows, columns, item, MAX_ROWS // 4, divide(LINE, found.slot))
-    band = smaller(columns, _block(columns, strip, item, MAX_COLUMNS // 2, wide))
+    band = min(columns, _block(columns, strip, item, MAX_COLUMNS // 2, wide))
     set_strips(work, job, found, strip, band)
     job.last_row, job.last_column = found.rows, columns - band
     job.panel_bands, job.streams = job.bands, True
-    job.step_columns = larger(1, divide(STEP_BYTES, high * wide * item)) * wide
-    job.rows_ahead = smaller(larger(high, divide(BYTES_AHEAD, band * item)), strip)
+    job.step_columns = max(1, divide(STEP_BYTES, high * wide * item)) * wide
+    job.rows_ahead = min(max(high, divide(BYTES_AHEAD, band * item)), strip)
     # An odd number of lines, so that the columns do not collide in scratch as well.
     job.pitch = (divide_up((strip + divide_up(LINE, item)) * item, LINE) | 1) * LINE
     return job
 
 
-def build(host: Host) -> Native:
-    return Native(_buffered_job)
+def build(host: Host) -> Callable[..., object]:
+    return _buffered_job

@@ -1,8 +1,10 @@
 """The direct family's kernel."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.nests import is_fill, run_loop
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.records import MAX_DEPTH, Job
 from jittensor_kernels.cpu.simd.items import copy_items, fill_items
 from jittensor_kernels.cpu.simd.memory import stack_space
@@ -11,7 +13,7 @@ from jittensor_kernels.record import WORD, Words
 _counter_space = stack_space(MAX_DEPTH * WORD)
 
 
-@helper
+@njit_inline
 def _direct(job: Job, src: int, dst: int) -> None:
     move = job.move
     loops, depth, item, value_bytes = move.loops, move.depth, move.itemsize, 0
@@ -45,5 +47,5 @@ def _direct(job: Job, src: int, dst: int) -> None:
         src, dst = src + loop.src, dst + loop.dst
 
 
-def build(host: Host) -> Native:
-    return Native(_direct)
+def build(host: Host) -> Callable[..., object]:
+    return _direct

@@ -9,10 +9,9 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.emit import I8, I64, Builder, Value
+from jittensor_kernels.cpu.emit import I8, I64, Builder, Routine, Value
 from jittensor_kernels.cpu.families.narrow.job import follows_masks
 from jittensor_kernels.cpu.host import LANE, LINE, Host
-from jittensor_kernels.cpu.jit import Blank, Native
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.simd.items import emit_copies, items_ahead
 from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD
@@ -22,10 +21,8 @@ from jittensor_kernels.record import RecordClass, fields
 BYTE_VALUES = 256
 UNROLL = 8
 
-_lookup = Blank("lookup")
 
-
-def build(host: Host, index_type: str, is_dense: bool) -> Native:
+def build(host: Host, index_type: str, is_dense: bool) -> Routine:
     """A dense lookup has items of 1, 2, 4 or 8 bytes, and no gaps in any of its three arrays."""
     size = ITEMSIZES[index_type]
 
@@ -73,7 +70,7 @@ def build(host: Host, index_type: str, is_dense: bool) -> Native:
 
         emit_copies(builder, places, count, item, later, far_sides=1)
 
-    return Native(_lookup, {_lookup: emit_dense if is_dense else emit_any}, arguments=6)
+    return Routine(emit_dense if is_dense else emit_any, 6)
 
 
 def _at(builder: Builder, start: Value, number: Value, step: Value) -> Value:

@@ -1,5 +1,7 @@
 """A phase that writes a byte of each huge page. Threads that met on one would all zero it."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.boxes import new_boxes, offset_table, set_levels
 from jittensor_kernels.cpu.engine.nests import (
     add_loop,
@@ -13,12 +15,12 @@ from jittensor_kernels.cpu.engine.walk import divide_up
 from jittensor_kernels.cpu.engine.workspace import new_job, new_move
 from jittensor_kernels.cpu.families.general.job import GeneralJob, InnerLoop
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Phase, Workspace
 
 
-@helper
+@njit_inline
 def _touching_pages(work: Workspace, move: NativeMove, later: Phase) -> Phase:
     """Put the phase before `later`, if a move fills a dense destination of many pages unordered."""
     nbytes, page = positions(move.loops, move.depth) * dst_itemsize(move), work.state.huge_page
@@ -40,5 +42,5 @@ def _touching_pages(work: Workspace, move: NativeMove, later: Phase) -> Phase:
     return phase
 
 
-def build(host: Host) -> Native:
-    return Native(_touching_pages)
+def build(host: Host) -> Callable[..., object]:
+    return _touching_pages

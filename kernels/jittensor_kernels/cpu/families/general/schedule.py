@@ -1,5 +1,7 @@
 """Blocking for the scalar nest."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.boxes import (
     Boxes,
     cover_destination,
@@ -11,11 +13,11 @@ from jittensor_kernels.cpu.engine.boxes import (
 )
 from jittensor_kernels.cpu.engine.nests import add_loop, positions, run_loop
 from jittensor_kernels.cpu.engine.sizes import is_short_fill
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
+from jittensor_kernels.cpu.engine.walk import divide, divide_up
 from jittensor_kernels.cpu.engine.workspace import copy_move, copy_record, kernel_of, new_job, take
 from jittensor_kernels.cpu.families.general.job import LOOKUPS, GeneralJob, InnerLoop
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 from jittensor_kernels.cpu.simd.items import ITEMS_AHEAD
@@ -35,38 +37,38 @@ _LOG_SIZES = sum(ITEMSIZES[name].bit_length() - 1 << 2 * n for n, name in enumer
 """Two bits for each of `NUMBERS`."""
 
 
-@helper
+@njit_inline
 def _cut(work: Workspace, nest: NativeMove, item: int) -> Boxes:
     boxes, per_line = new_boxes(work, nest), divide(LINE, item)
     closest = nest.loops[boxes.order[0]].src
     if nest.loops[nest.depth - 1].index and not 0 < abs(closest) < LINE:
         # Rows that share no lines are finished one by one, so that each is fetched once.
         cover_destination(
-            boxes, smaller(divide_up(PICKED_BYTES, item), nest.loops[nest.depth - 1].extent)
+            boxes, min(divide_up(PICKED_BYTES, item), nest.loops[nest.depth - 1].extent)
         )
         for turn in range(nest.depth):
             boxes.order[turn] = nest.depth - 1 - turn
     else:
         stretch = 16 * STRETCH_ITEMS if nest.loops[nest.depth - 1].index else STRETCH_ITEMS
-        cover_destination(boxes, larger(per_line, smaller(stretch, divide(16 * stretch, item))))
-        cover_source(boxes, larger(per_line, 8))
-    fill(boxes, smaller(BOX_ITEMS, divide_up(BOX_BYTES, item)))
+        cover_destination(boxes, max(per_line, min(stretch, divide(16 * stretch, item))))
+        cover_source(boxes, max(per_line, 8))
+    fill(boxes, min(BOX_ITEMS, divide_up(BOX_BYTES, item)))
     return boxes
 
 
-@helper
+@njit_inline
 def _prefetch_rows(job: GeneralJob, nest: NativeMove) -> None:
     """Where a run's picks reach most lines of a row, those come sooner if fetched in order."""
     count, row_bytes = job.run.extent, nest.bound * nest.pick_src
     if nest.depth < 2 or count != nest.loops[nest.depth - 1].extent or job.run.src:
         return
     job.next_row = nest.loops[nest.depth - 2].src
-    if 4 * LINE <= row_bytes <= smaller(2 * LINE * count, abs(job.next_row)):
+    if 4 * LINE <= row_bytes <= min(2 * LINE * count, abs(job.next_row)):
         pieces = divide_up(row_bytes, PIECE_LINES * LINE)
         job.piece_items, job.piece_bytes = divide_up(count, pieces), divide_up(row_bytes, pieces)
 
 
-@helper
+@njit_inline
 def _lookup_variant(move: NativeMove, run: NativeLoop) -> int:
     """With constant strides, an item takes half the instructions."""
     item, size = move.itemsize, 1 << (_LOG_SIZES >> 2 * move.index_number & 3)
@@ -74,7 +76,7 @@ def _lookup_variant(move: NativeMove, run: NativeLoop) -> int:
     return LOOKUPS + 2 * move.index_number + (item <= WORD and not gaps | item & item - 1)
 
 
-@helper
+@njit_inline
 def _general_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
     nest, item, fills = copy_move(work, move), move.itemsize, is_short_fill(move)
     if fills:
@@ -109,5 +111,5 @@ def _general_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) ->
     return job
 
 
-def build(host: Host) -> Native:
-    return Native(_general_job)
+def build(host: Host) -> Callable[..., object]:
+    return _general_job

@@ -3,6 +3,8 @@
 Run one after another, each would pass over the whole destination and fill a part of every line.
 """
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.nests import (
     add_loop,
     are_alike,
@@ -11,7 +13,7 @@ from jittensor_kernels.cpu.engine.nests import (
     positions,
 )
 from jittensor_kernels.cpu.engine.phases import add_task, chunk_cost_for, new_phase
-from jittensor_kernels.cpu.engine.walk import INT64, larger, smaller
+from jittensor_kernels.cpu.engine.walk import INT64
 from jittensor_kernels.cpu.engine.workspace import (
     copy_move,
     propose,
@@ -21,7 +23,7 @@ from jittensor_kernels.cpu.engine.workspace import (
 )
 from jittensor_kernels.cpu.families.narrow.job import NarrowProposal
 from jittensor_kernels.cpu.host import LANE, LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 from jittensor_kernels.record import WORD, Words
@@ -36,7 +38,7 @@ CONTESTED_BYTES = 256 << 10
 """A call that touches less runs on one thread."""
 
 MAX_STRANDS = 512
-"""More moves would each have less of a interleaved box than it takes to start on them."""
+"""More moves would each have less of an interleaved box than it takes to start on them."""
 
 STACKED_ITEMS = 16
 """Smaller moves write so few lines that those stay in the nearest cache for the next."""
@@ -44,7 +46,7 @@ STACKED_ITEMS = 16
 _FAR = 1 << 32
 
 
-@helper
+@njit_inline
 def _are_stacked(first: NativeMove) -> bool:
     """Whether the moves differ only in their source, and in even steps through the destination."""
     move, step = first, first.following.dst - first.dst
@@ -58,7 +60,7 @@ def _are_stacked(first: NativeMove) -> bool:
     return step != 0
 
 
-@helper
+@njit_inline
 def _gathering(work: Workspace, first: NativeMove, count: int) -> NativeMove:
     """Return stacked moves as one that gathers, by a table of where their sources are."""
     sources = Words(reserve(work, count * WORD))
@@ -66,7 +68,7 @@ def _gathering(work: Workspace, first: NativeMove, count: int) -> NativeMove:
         return NativeMove(0)
     move, low, high = first, first.src, first.src
     for number in range(count):
-        sources[number], low, high = move.src, smaller(low, move.src), larger(high, move.src)
+        sources[number], low, high = move.src, min(low, move.src), max(high, move.src)
         move = move.following
     for number in range(count):
         sources[number] -= low
@@ -77,7 +79,7 @@ def _gathering(work: Workspace, first: NativeMove, count: int) -> NativeMove:
     return whole
 
 
-@helper
+@njit_inline
 def _merging(work: Workspace, whole: NativeMove, traffic: Traffic) -> Job:
     """Return a narrow job for a few stacked planes, such as those of an image, if it is faster."""
     spaced = copy_move(work, whole)
@@ -96,7 +98,7 @@ def _merging(work: Workspace, whole: NativeMove, traffic: Traffic) -> Job:
     return schedule_as(work, Family.NARROW, whole, traffic, found.address)
 
 
-@helper
+@njit_inline
 def _interleave(
     work: Workspace, first: NativeMove, count: int, traffic: Traffic, touched: int
 ) -> int:
@@ -109,7 +111,7 @@ def _interleave(
             job = _merging(work, whole, traffic)
         if whole.address and not job.address and count >= MANY_MOVES:
             job = schedule(work, whole, traffic)
-    # In cache, weaving pays only where threads would take lines from each other.
+    # In cache, a shared box pays only where threads would take lines from each other.
     is_contested = touched >= CONTESTED_BYTES and dense_bytes(first) < 2 * LINE
     if not job.address and (traffic != Traffic.NEAR or is_contested) and count <= MAX_STRANDS:
         job = schedule_as(work, Family.INTERLEAVED, first, traffic, count)
@@ -119,5 +121,5 @@ def _interleave(
     return phase.address
 
 
-def build(host: Host) -> Native:
-    return Native(_interleave)
+def build(host: Host) -> Callable[..., object]:
+    return _interleave

@@ -1,9 +1,11 @@
 """The interleaved family's kernel."""
 
-from jittensor_kernels.cpu.engine.walk import locate, look_ahead, run_job, smaller
+from collections.abc import Callable
+
+from jittensor_kernels.cpu.engine.walk import locate, look_ahead, run_job
 from jittensor_kernels.cpu.families.interleaved.job import MAX_LOOKAHEADS, InterleavedJob
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.records import SCRATCH_BYTES
 from jittensor_kernels.cpu.simd.memory import copy_line, copy_short, stack_space
 from jittensor_kernels.record import WORD, Words
@@ -14,7 +16,7 @@ BURST = 16 * LINE
 _word_space = stack_space(MAX_LOOKAHEADS * WORD)
 
 
-@helper
+@njit_inline
 def _interleaved(
     job: InterleavedJob, _: int, dst: int, __: int, ___: int, scratch: int, start: int, stop: int
 ) -> None:
@@ -34,18 +36,18 @@ def _interleaved(
             sources[number] = strand.part.src + locate(strand.levels, job.depth, unit + 1)[0]
             fetched[number] = 0
         target = dst + box_dst
-        done = smaller(-target % LINE, job.box_bytes)
+        done = min(-target % LINE, job.box_bytes)
         copy_short(target, box, done)
         while done + LINE <= job.box_bytes:
             for number in range(job.lookahead_count):
                 plan, count = job.strands[number].lookahead, fetched[number]
                 fetched[number] = look_ahead(plan, sources[number], 0, count, done)
-            limit = smaller(done + BURST, job.box_bytes)
+            limit = min(done + BURST, job.box_bytes)
             while done + LINE <= limit:
                 copy_line(target + done, box + done, job.streams)
                 done += LINE
         copy_short(target + done, box + done, job.box_bytes - done)
 
 
-def build(host: Host) -> Native:
-    return Native(_interleaved)
+def build(host: Host) -> Callable[..., object]:
+    return _interleaved

@@ -1,9 +1,11 @@
 """Joins moves that fill the same dense slabs between them, as in a padded map."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.boxes import even_block, set_level
 from jittensor_kernels.cpu.engine.lookahead import lookahead
 from jittensor_kernels.cpu.engine.nests import add_loop, drop_loop, dst_itemsize, positions
-from jittensor_kernels.cpu.engine.walk import divide, larger, smaller
+from jittensor_kernels.cpu.engine.walk import divide
 from jittensor_kernels.cpu.engine.workspace import (
     clear,
     copy_move,
@@ -15,7 +17,7 @@ from jittensor_kernels.cpu.engine.workspace import (
 )
 from jittensor_kernels.cpu.families.interleaved.job import MAX_LOOKAHEADS, InterleavedJob, Strand
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper, subroutine
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import (
     MAX_DEPTH,
@@ -31,7 +33,7 @@ BOX_BYTES = 24 << 10
 MAX_SLAB_BYTES = SCRATCH_BYTES // 4
 
 
-@helper
+@njit_inline
 def _peel(strands: Strand, count: int) -> int:
     """Split off an outermost loop that takes the same steps through every move's destination.
 
@@ -61,12 +63,12 @@ def _peel(strands: Strand, count: int) -> int:
     return pitch
 
 
-@helper
+@njit_inline
 def _cover(bits: Words, first: int, stop: int) -> bool:
     """Set a range of bits, and say whether they were all set already."""
     missing = 0
     while first < stop:
-        count = smaller(stop - first, 64 - (first & 63))
+        count = min(stop - first, 64 - (first & 63))
         mask = ~(-2 << count - 1) << (first & 63)
         missing |= mask & ~bits[first >> 6]
         bits[first >> 6] |= mask
@@ -74,7 +76,7 @@ def _cover(bits: Words, first: int, stop: int) -> bool:
     return not missing
 
 
-@subroutine
+@njit
 def _touch(bits: Words, slab: int, part: NativeMove, reads: bool) -> bool:
     """Mark the bytes of one side of a move. Say if they are in the slab and, if read, written."""
     item, depth = part.itemsize if reads else dst_itemsize(part), part.depth
@@ -96,7 +98,7 @@ def _touch(bits: Words, slab: int, part: NativeMove, reads: bool) -> bool:
     return True
 
 
-@helper
+@njit_inline
 def _fill_slab(work: Workspace, strands: Strand, count: int, slab: int) -> bool:
     """Whether the moves write every byte of one slab, and read back only what they wrote in it."""
     bits = Words(work.scratch)
@@ -110,7 +112,7 @@ def _fill_slab(work: Workspace, strands: Strand, count: int, slab: int) -> bool:
     return _cover(bits, 0, slab)
 
 
-@helper
+@njit_inline
 def _schedule_strand(work: Workspace, strand: Strand, block: int) -> int:
     """Give a strand its levels, and its job on `block` slabs. Return the number of boxes."""
     shared, rest, boxes = strand.shared, strand.part, 1
@@ -124,8 +126,8 @@ def _schedule_strand(work: Workspace, strand: Strand, block: int) -> int:
     return boxes
 
 
-@helper
-def _weave(work: Workspace, move: NativeMove, traffic: Traffic, count: int) -> int:
+@njit_inline
+def _interleaved_job(work: Workspace, move: NativeMove, traffic: Traffic, count: int) -> int:
     """Return one job that does `count` moves from `move` on, in order, or 0."""
     strands, start = Strand(reserve(work, count * Strand.nbytes)), move.dst
     for number in range(count):
@@ -133,7 +135,7 @@ def _weave(work: Workspace, move: NativeMove, traffic: Traffic, count: int) -> i
             return 0
         strands[number].part = copy_move(work, move)
         strands[number].shared = new_move(work, 0, MAX_DEPTH)
-        start, move = smaller(start, move.dst), move.following
+        start, move = min(start, move.dst), move.following
     slab = pitch = _peel(strands, count)
     while pitch > BOX_BYTES:
         pitch = _peel(strands, count)
@@ -146,11 +148,11 @@ def _weave(work: Workspace, move: NativeMove, traffic: Traffic, count: int) -> i
 
     whole = strands.shared
     whole.itemsize, whole.dst = slab, start
-    block = even_block(whole.loops[whole.depth - 1].extent, larger(1, divide(BOX_BYTES, slab)))
+    block = even_block(whole.loops[whole.depth - 1].extent, max(1, divide(BOX_BYTES, slab)))
     job = InterleavedJob(new_job(work, InterleavedJob.nbytes, whole, Family.INTERLEAVED, 0).address)
     job.strands, job.strand_count, job.depth = strands, count, whole.depth
     job.box_bytes, job.streams = block * slab, traffic == Traffic.STREAMED
-    job.lookahead_count = smaller(count, MAX_LOOKAHEADS) if job.streams else 0
+    job.lookahead_count = min(count, MAX_LOOKAHEADS) if job.streams else 0
     for number in range(count):
         strand = strands[number]
         job.units = _schedule_strand(work, strand, block)
@@ -162,5 +164,5 @@ def _weave(work: Workspace, move: NativeMove, traffic: Traffic, count: int) -> i
     return job.address
 
 
-def build(host: Host) -> Native:
-    return Native(_weave)
+def build(host: Host) -> Callable[..., object]:
+    return _interleaved_job

@@ -1,10 +1,12 @@
 """The irregular reshape family's kernel."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.nests import dst_itemsize, pair_bytes
-from jittensor_kernels.cpu.engine.walk import larger, list_offsets, run_job, smaller
+from jittensor_kernels.cpu.engine.walk import list_offsets, run_job
 from jittensor_kernels.cpu.families.irregular_reshape.job import PIECE_ITEMS, IrregularReshapeJob
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper, subroutine
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.simd.memory import copy_bytes
 from jittensor_kernels.cpu.simd.steps import WIDEST_ITEM
 from jittensor_kernels.record import Words
@@ -13,14 +15,14 @@ PART = 2 * WIDEST_ITEM * PIECE_ITEMS
 """Scratch holds two tables of addresses, a piece, its coefficients, and the piece converted."""
 
 
-@subroutine
+@njit
 def _list(
     job: IrregularReshapeJob, table: Words, loops: Words, depth: int, first: int, base: int
 ) -> None:
-    list_offsets(table, loops, larger(depth, 1), first, job.piece_items, base)
+    list_offsets(table, loops, max(depth, 1), first, job.piece_items, base)
 
 
-@helper
+@njit_inline
 def _irregular_reshape(
     record: int,
     src: int,
@@ -38,7 +40,7 @@ def _irregular_reshape(
     sources, targets = Words(scratch), Words(scratch + PART)
     piece, pairs, converted = scratch + 2 * PART, scratch + 3 * PART, scratch + 4 * PART
     for unit in range(start, stop):
-        first = smaller(unit * count, job.items - count)
+        first = min(unit * count, job.items - count)
         _list(job, sources, job.src_loops, move.depth, first, src)
         _list(job, targets, job.dst_loops, move.dst_depth, first, dst)
         if not job.convert.address:
@@ -56,5 +58,5 @@ def _irregular_reshape(
             copy_bytes(targets[i], converted + i * dst_item, dst_item)
 
 
-def build(host: Host) -> Native:
-    return Native(_irregular_reshape)
+def build(host: Host) -> Callable[..., object]:
+    return _irregular_reshape

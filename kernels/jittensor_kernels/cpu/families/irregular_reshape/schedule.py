@@ -1,11 +1,13 @@
 """Cuts a reshape whose two nests share only a position into pieces of equal length."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.nests import add_loop, dst_itemsize, pair_bytes, positions
 from jittensor_kernels.cpu.engine.walk import divide_up
 from jittensor_kernels.cpu.engine.workspace import new_job, new_move, schedule, take
 from jittensor_kernels.cpu.families.irregular_reshape.job import PIECE_ITEMS, IrregularReshapeJob
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper, subroutine
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 from jittensor_kernels.record import WORD, Words, fields
@@ -13,7 +15,7 @@ from jittensor_kernels.record import WORD, Words, fields
 _SRC, _DST, _COEF = (fields(NativeLoop)[name][0] // WORD for name in ("src", "dst", "coef"))
 
 
-@subroutine
+@njit
 def _side(work: Workspace, loops: NativeLoop, depth: int, field: int) -> Words:
     """List the extents with one of the strides, innermost first. There is at least one pair."""
     table = Words(take(work, 2 * (depth + 1) * WORD))
@@ -24,7 +26,7 @@ def _side(work: Workspace, loops: NativeLoop, depth: int, field: int) -> Words:
     return table
 
 
-@helper
+@njit_inline
 def _irregular_reshape_job(work: Workspace, move: NativeMove, _: Traffic, __: int) -> Job:
     job = IrregularReshapeJob(
         new_job(work, IrregularReshapeJob.nbytes, move, Family.IRREGULAR_RESHAPE, 0).address
@@ -43,5 +45,5 @@ def _irregular_reshape_job(work: Workspace, move: NativeMove, _: Traffic, __: in
     return job
 
 
-def build(host: Host) -> Native:
-    return Native(_irregular_reshape_job)
+def build(host: Host) -> Callable[..., object]:
+    return _irregular_reshape_job

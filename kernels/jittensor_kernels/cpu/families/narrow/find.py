@@ -1,15 +1,17 @@
 """Describes the cell of a narrow move, and estimates how fast it would be moved."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.engine.boxes import source_order
 from jittensor_kernels.cpu.engine.cells import MOST_GRAINS, narrow_loop
 from jittensor_kernels.cpu.engine.nests import add_loop, positions
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, log2, picked, smaller
+from jittensor_kernels.cpu.engine.walk import divide, divide_up, log2, picked
 from jittensor_kernels.cpu.engine.workspace import new_move, new_record, take
 from jittensor_kernels.cpu.families.narrow.job import COMPILED, NarrowProposal, Pick
 from jittensor_kernels.cpu.families.narrow.shuffles import KEY_BASE, MOST_OFFSETS, SHUFFLES
 from jittensor_kernels.cpu.host import LANE, LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper, instructions
+from jittensor_kernels.cpu.jit import intrinsic, njit_inline
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.records import Family, Purpose, State, Workspace
 from jittensor_kernels.record import WORD, Words
@@ -18,7 +20,7 @@ PLANE_RUN_BYTES = 4 << 10
 """The least that is streamed of a destination plane. The ends of a run go through the cache."""
 
 
-@instructions
+@intrinsic
 def _variant_of(builder: Builder, key: Value) -> Value:
     """Return the variant of the compiled shuffle with a key, or 0."""
     before, after = builder.block, builder.append_basic_block()
@@ -35,20 +37,20 @@ def _variant_of(builder: Builder, key: Value) -> Value:
     return variant
 
 
-@helper
+@njit_inline
 def _is_near(found: NarrowProposal, loop: NativeLoop) -> bool:
     """Whether a loop stays among the bytes that one step passes over."""
     return abs(loop.src) * (loop.extent - 1) < (abs(found.step) or MOST_GRAINS * found.grain)
 
 
-@helper
+@njit_inline
 def _extend(table: Words, count: int, extent: int, stride: int) -> None:
     """Repeat the first `count` offsets of a table at each position of a loop."""
     for number in range(count * (extent - 1)):
         table[number + count] = table[number] + stride
 
 
-@helper
+@njit_inline
 def _picked_offset(work: Workspace, move: NativeMove, loop: NativeLoop, position: int) -> int:
     """Only a run has buffers. For an explanation, any indices will do."""
     if not loop.index or work.state.purpose != Purpose.RUN:
@@ -56,7 +58,7 @@ def _picked_offset(work: Workspace, move: NativeMove, loop: NativeLoop, position
     return picked(move, move.indices + position * loop.index) * move.pick_src
 
 
-@helper
+@njit_inline
 def _list_picks(work: Workspace, found: NarrowProposal, move: NativeMove, along: int) -> None:
     """Describe the loops inside `along`. One that steps far in the source makes planes there."""
     picks, count = found.picks, divide(move.itemsize, found.grain)
@@ -78,7 +80,7 @@ def _list_picks(work: Workspace, found: NarrowProposal, move: NativeMove, along:
     lowest = highest = picks.offset
     for number in range(count):
         offset = picks[number].offset
-        lowest, highest = smaller(lowest, offset), larger(highest, offset)
+        lowest, highest = min(lowest, offset), max(highest, offset)
     found.pick_count, found.reach = count, highest - lowest + found.grain
     for number in range(count):
         picks[number].offset -= lowest
@@ -86,7 +88,7 @@ def _list_picks(work: Workspace, found: NarrowProposal, move: NativeMove, along:
         found.planes[number] += lowest
 
 
-@helper
+@njit_inline
 def _list_splits(work: Workspace, found: NarrowProposal, move: NativeMove, along: int) -> None:
     """Describe the loops outside `along`. One that stays near in the source makes planes."""
     targets, order = Words(found.planes.address + found.src_planes * WORD), source_order(work, move)
@@ -110,12 +112,12 @@ def _list_splits(work: Workspace, found: NarrowProposal, move: NativeMove, along
             add_loop(found.outer, loop.extent, loop.src, loop.dst, 0, 0)
 
 
-@helper
+@njit_inline
 def _batch(found: NarrowProposal) -> int:
-    return smaller(1 << log2(found.cells * found.grain), LINE)
+    return min(1 << log2(found.cells * found.grain), LINE)
 
 
-@helper
+@njit_inline
 def _compiled_variant(found: NarrowProposal) -> int:
     offsets = divide(found.pick_count, found.src_planes)
     most = MOST_OFFSETS if found.src_planes == 1 else 1
@@ -131,45 +133,41 @@ def _compiled_variant(found: NarrowProposal) -> int:
     return _variant_of(key)
 
 
-@helper
+@njit_inline
 def _try_sliding(state: State, found: NarrowProposal) -> None:
     """Slide if that is estimated to be faster than a table of masks."""
     part = 4 if state.vector_bytes < LINE else 2
     is_wide = found.grain >= part and state.vector_bytes > state.byte_shuffle_bytes
     width = state.vector_bytes if is_wide else state.byte_shuffle_bytes
     cell_bytes, step = found.pick_count * found.grain, abs(found.step)
-    if (
-        found.src_planes + found.dst_planes > 2
-        or not step
-        or larger(cell_bytes, found.reach) > width
-    ):
+    if found.src_planes + found.dst_planes > 2 or not step or max(cell_bytes, found.reach) > width:
         return
     # Each box of a run must hold a vector on both sides.
-    if found.cells * smaller(step, cell_bytes) < 2 * width:
+    if found.cells * min(step, cell_bytes) < 2 * width:
         return
-    count = smaller(divide(width, cell_bytes), divide(width - found.reach, step) + 1)
-    last = found.pick_count * (4 + divide(width, smaller(step, cell_bytes)))
+    count = min(divide(width, cell_bytes), divide(width - found.reach, step) + 1)
+    last = found.pick_count * (4 + divide(width, min(step, cell_bytes)))
     runs = positions(found.outer.loops, found.outer.depth)
     cycles = 2 * width + runs * (10 + last + divide(2 * found.cells, count))
     if cycles < found.cycles:
         found.slide_cells, found.slide_part, found.cycles = count, part if is_wide else 1, cycles
 
 
-@helper
+@njit_inline
 def _estimate(work: Workspace, found: NarrowProposal) -> None:
     runs, grain = positions(found.outer.loops, found.outer.depth), found.grain
     lanes, step = found.pick_count * found.dst_planes, divide(abs(found.step), grain)
     found.streamer = Family.STAGED
     if not found.shuffle:
         per_lane = divide(LANE, grain)
-        loads = found.src_planes * divide_up(larger(step, 1), found.pick_count)
+        loads = found.src_planes * divide_up(max(step, 1), found.pick_count)
         groups = runs * divide_up(found.cells, per_lane)
-        each = 8 + lanes * (4 + 4 * smaller(loads, per_lane))
+        each = 8 + lanes * (4 + 4 * min(loads, per_lane))
         found.cycles = 8 * lanes * per_lane + (groups + 3 >> 2) * each
         _try_sliding(work.state, found)
         return
     vectors = lanes * divide_up(_batch(found), work.state.vector_bytes)
-    each = 4 + (vectors * (log2(larger(lanes, step)) + 2) >> 1)
+    each = 4 + (vectors * (log2(max(lanes, step)) + 2) >> 1)
     found.cycles = runs * (15 + each * divide_up(found.cells * grain, _batch(found)))
     pitches = 0
     for number in range(found.src_planes + 1, found.src_planes + found.dst_planes):
@@ -182,7 +180,7 @@ def _estimate(work: Workspace, found: NarrowProposal) -> None:
         found.streamer = Family.NARROW
 
 
-@helper
+@njit_inline
 def _proposal(work: Workspace, move: NativeMove) -> int:
     along, grain = narrow_loop(move)
     if along < 0:
@@ -201,5 +199,5 @@ def _proposal(work: Workspace, move: NativeMove) -> int:
     return found.address if found.shuffle or follows_masks else 0
 
 
-def build(host: Host) -> Native:
-    return Native(_proposal)
+def build(host: Host) -> Callable[..., object]:
+    return _proposal

@@ -1,12 +1,14 @@
 """Hands each run to a compiled shuffle, so that it writes whole lines where it can."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.walk import call_function, divide, locate, log2
 from jittensor_kernels.cpu.families.narrow.job import NarrowJob
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 
 
-@helper
+@njit_inline
 def _cells_before_line(target: int, cell_bytes: int) -> int:
     """Return how many cells precede the first that starts on a line, or -1 if none does."""
     gap, twos = -target % LINE, log2(cell_bytes & -cell_bytes)
@@ -15,7 +17,7 @@ def _cells_before_line(target: int, cell_bytes: int) -> int:
     return -1 if gap & (1 << twos) - 1 else (gap * inverse % LINE) >> twos
 
 
-@helper
+@njit_inline
 def _narrow(
     record: int, src: int, dst: int, _: int, __: int, ___: int, start: int, stop: int, ____: int
 ) -> None:
@@ -43,5 +45,5 @@ def _narrow(
                 call_function(shuffle, to, of, per_batch, planes, False)
 
 
-def build(host: Host) -> Native:
-    return Native(_narrow)
+def build(host: Host) -> Callable[..., object]:
+    return _narrow

@@ -1,10 +1,12 @@
 """Builds the table of masks for a narrow move whose shuffle is not compiled."""
 
-from jittensor_kernels.cpu.engine.walk import divide, larger, smaller
+from collections.abc import Callable
+
+from jittensor_kernels.cpu.engine.walk import divide
 from jittensor_kernels.cpu.engine.workspace import take
 from jittensor_kernels.cpu.families.narrow.job import NarrowProposal, Sum, Term
 from jittensor_kernels.cpu.host import LANE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.records import Workspace
 from jittensor_kernels.record import WORD, Words
 
@@ -14,7 +16,7 @@ _CLEARED = 0x80 * _ONES - (1 << 64)
 """A mask's byte with its top bit set gives 0, both in `pshufb` and in `tbl`."""
 
 
-@helper
+@njit_inline
 def _term_at(work: Workspace, total: Sum, src: int) -> Term:
     """Return the term of a sum that loads from `src`, which is added if it is new."""
     for number in range(total.term_count - 1, -1, -1):
@@ -26,12 +28,12 @@ def _term_at(work: Workspace, total: Sum, src: int) -> Term:
     return term
 
 
-@helper
+@njit_inline
 def _list_sums(work: Workspace, found: NarrowProposal, load_bytes: int) -> Sum:
     """Find, for each grain that a group writes, a load within the group's source that holds it."""
     grain, step, picks = found.grain, found.step, found.pick_count
     per_lane, grain_bits = divide(LANE, grain), (2 << 8 * grain - 1) - 1
-    last_load = larger(0, (per_lane - 1) * step) + found.reach - load_bytes
+    last_load = max(0, (per_lane - 1) * step) + found.reach - load_bytes
     sums = Sum(take(work, found.dst_planes * picks * Sum.nbytes))
     for plane in range(found.dst_planes):
         cell, number = found.shifts[plane], 0
@@ -39,11 +41,11 @@ def _list_sums(work: Workspace, found: NarrowProposal, load_bytes: int) -> Sum:
             total = sums[plane * picks + lane]
             total.terms, total.term_count = Term(work.free), 0
             total.dst = found.planes[found.src_planes + plane] + lane * LANE
-            lowest = cell + smaller(0, divide(number + per_lane - 1, picks) * step)
+            lowest = cell + min(0, divide(number + per_lane - 1, picks) * step)
             for place in range(0, LANE, grain):
                 pick = found.picks[number]
                 wanted = cell + pick.offset
-                start = smaller(lowest + (wanted - lowest & -load_bytes), last_load)
+                start = min(lowest + (wanted - lowest & -load_bytes), last_load)
                 mask = Words(_term_at(work, total, found.planes[pick.plane] + start).address)
                 chosen = (_RAMP + (wanted - start) * _ONES ^ _CLEARED) & grain_bits
                 mask[place // WORD] ^= chosen << 8 * (place % WORD)
@@ -53,5 +55,5 @@ def _list_sums(work: Workspace, found: NarrowProposal, load_bytes: int) -> Sum:
     return sums
 
 
-def build(host: Host) -> Native:
-    return Native(_list_sums)
+def build(host: Host) -> Callable[..., object]:
+    return _list_sums

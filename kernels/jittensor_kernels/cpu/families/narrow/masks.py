@@ -4,27 +4,25 @@ The table describes one group, which is as many cells as a lane has grains. Four
 it together, from the same run or from several, so short runs waste nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from numba.core import cgutils
 
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, locate
+from jittensor_kernels.cpu.emit import I64, Builder, Routine, Value
+from jittensor_kernels.cpu.engine.walk import call_function, divide, divide_up, locate
 from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD, NarrowJob, Sum, Term
 from jittensor_kernels.cpu.host import LANE, Host
-from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.jit import njit_inline, specialize
 from jittensor_kernels.cpu.simd.memory import prefetch
 from jittensor_kernels.record import RecordClass, fields
 
 GROUPS = 4
 
-_write = Blank("write")
 
-
-@helper
+@njit_inline
 def _masks(
-    record: int, src: int, dst: int, _: int, __: int, ___: int, start: int, stop: int, ____: int
+    record: int, src: int, dst: int, _: int, __: int, ___: int, start: int, stop: int, write: int
 ) -> None:
     job = NarrowJob(record)
     found, sums = job.found, job.sums
@@ -51,19 +49,21 @@ def _masks(
                     prefetch(of + found.planes[plane] + ahead, GROUPS * abs(read))
                 of1, of2, of3 = of + read, of + 2 * read, of + 3 * read
                 to1, to2, to3 = to + written, to + 2 * written, to + 3 * written
-                _write(sums, lanes, of, of1, of2, of3, to, to1, to2, to3)
+                call_function(write, sums, lanes, of, of1, of2, of3, to, to1, to2, to3)
                 of, to = of3 + read, to3 + written
             for _ in range(spare):
                 src0, src1, src2, src3 = src1, src2, src3, of if to < final_dst else final_src
                 dst0, dst1, dst2, dst3 = dst1, dst2, dst3, to if to < final_dst else final_dst
                 of, to, waiting = of + read, to + written, waiting + 1 & GROUPS - 1
                 if not waiting:
-                    _write(sums, lanes, src0, src1, src2, src3, dst0, dst1, dst2, dst3)
+                    call_function(
+                        write, sums, lanes, src0, src1, src2, src3, dst0, dst1, dst2, dst3
+                    )
     if waiting:
-        _write(sums, lanes, src0, src1, src2, src3, dst0, dst1, dst2, dst3)
+        call_function(write, sums, lanes, src0, src1, src2, src3, dst0, dst1, dst2, dst3)
 
 
-def build(host: Host, load_bytes: int) -> Native:
+def build(host: Host, load_bytes: int) -> Callable[..., object]:
     """Loads are shorter than a lane only for a fill, whose source may be all of one cell."""
     # Wider vectors would gain nothing, since each lane is loaded and stored apart.
     lanes, shuffler = (
@@ -103,4 +103,4 @@ def build(host: Host, load_bytes: int) -> Native:
             total = builder.add(sums, builder.mul(number, I64(Sum.nbytes)))
             emit_sum(builder, total, groups[:GROUPS], groups[GROUPS:])
 
-    return Native(_masks, {_write: emit_sums})
+    return specialize(_masks, write=Routine(emit_sums, 2 + 2 * GROUPS))

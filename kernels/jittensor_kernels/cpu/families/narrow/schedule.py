@@ -1,8 +1,10 @@
 """Blocking for a narrow move."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.boxes import fill, new_boxes, offset_table, set_levels
 from jittensor_kernels.cpu.engine.nests import add_loop, positions
-from jittensor_kernels.cpu.engine.walk import call_function, divide, log2, smaller
+from jittensor_kernels.cpu.engine.walk import call_function, divide, log2
 from jittensor_kernels.cpu.engine.workspace import kernel_of, new_job
 from jittensor_kernels.cpu.families.narrow.job import (
     COMPILED,
@@ -13,17 +15,17 @@ from jittensor_kernels.cpu.families.narrow.job import (
     Sum,
 )
 from jittensor_kernels.cpu.host import LANE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 
 BOX_BYTES = 64 << 10
 
 
-@helper
+@njit_inline
 def _narrow_job(work: Workspace, move: NativeMove, traffic: Traffic, proposal: int) -> Job:
     found = NarrowProposal(proposal)
-    load_bytes = LANE if found.step else smaller(1 << log2(found.reach), LANE)
+    load_bytes = LANE if found.step else min(1 << log2(found.reach), LANE)
     variant = COMPILED if found.shuffle else log2(load_bytes)
     variant = SLIDING - found.slide_part if found.slide_cells else variant
     job = NarrowJob(new_job(work, NarrowJob.nbytes, move, Family.NARROW, variant).address)
@@ -45,5 +47,5 @@ def _narrow_job(work: Workspace, move: NativeMove, traffic: Traffic, proposal: i
     return job
 
 
-def build(host: Host) -> Native:
-    return Native(_narrow_job)
+def build(host: Host) -> Callable[..., object]:
+    return _narrow_job

@@ -7,21 +7,18 @@ at least one batch of cells. If it is streamed, every batch starts on a line.
 from llvmlite import ir
 
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.emit import I64, Builder, Value
+from jittensor_kernels.cpu.emit import I64, Builder, Routine, Value
 from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD
 from jittensor_kernels.cpu.families.narrow.shuffles import Shuffle
 from jittensor_kernels.cpu.host import LANE, LINE, Host
-from jittensor_kernels.cpu.jit import Blank, Native
 from jittensor_kernels.cpu.simd.assemble import Place, assemble
 from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD
 
 FEW_PLANES = 4
 """More destination planes are prefetched less far, or their lines push each other out of L1."""
 
-_shuffle = Blank("shuffle")
 
-
-def build(host: Host, shuffle: Shuffle) -> Native:
+def build(host: Host, shuffle: Shuffle) -> Routine:
     per_batch = shuffle.batch // shuffle.grain
     src_step, dst_step = shuffle.step * shuffle.grain, len(shuffle.picks) * shuffle.grain
 
@@ -48,7 +45,7 @@ def build(host: Host, shuffle: Shuffle) -> Native:
             else:
                 _Batch(builder, host, shuffle).emit(sources, targets, stream)
 
-    return Native(_shuffle, {_shuffle: emit_run}, arguments=5)
+    return Routine(emit_run, 5)
 
 
 class _Batch:

@@ -4,30 +4,41 @@ A store starts with the results of whole cells, and the next one writes over the
 last cells of a run, where a vector would reach past its end, move a grain at a time.
 """
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.engine.walk import divide, locate, smaller
+from jittensor_kernels.cpu.emit import I64, Builder, Routine, Value
+from jittensor_kernels.cpu.engine.walk import call_function, divide, locate
 from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD, NarrowJob
 from jittensor_kernels.cpu.host import LANE, LINE, Host
-from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.jit import njit_inline, specialize
 from jittensor_kernels.cpu.simd.items import copy_items
 from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD, stack_space
 from jittensor_kernels.record import WORD, Words
 
-_slide, _width, _part = Blank("slide"), Blank("width"), Blank("part")
 _mask_space = stack_space(LINE)
 
 
-@helper
+@njit_inline
 def _sliding(
-    record: int, src: int, dst: int, _: int, __: int, ___: int, start: int, stop: int, ____: int
+    record: int,
+    src: int,
+    dst: int,
+    _: int,
+    __: int,
+    ___: int,
+    start: int,
+    stop: int,
+    slide: int,
+    width: int,
+    part: int,
 ) -> None:
     job = NarrowJob(record)
-    found, cells, width = job.found, job.run_cells, _width()
+    found, cells = job.found, job.run_cells
     step, grain, cell_bytes = found.step, found.grain, found.pick_count * found.grain
     src, dst = src + found.planes[0], dst + found.planes[1]
     first = found.reach - width if step < 0 else 0
-    room = smaller(
+    room = min(
         divide(cells * cell_bytes - width, cell_bytes),
         divide((cells - 1) * abs(step) + found.reach - width, abs(step)),
     )
@@ -41,22 +52,22 @@ def _sliding(
     for cell in range(found.slide_cells):
         for number in range(found.pick_count):
             offset = cell * step + found.picks[number].offset - first
-            for part in range(0, grain, _part()):
-                mask[place // WORD] |= divide(offset + part, _part()) << 8 * (place % WORD)
-                place += _part()
+            for at in range(0, grain, part):
+                mask[place // WORD] |= divide(offset + at, part) << 8 * (place % WORD)
+                place += part
 
     for unit in range(start, stop):
         box = locate(job.levels, job.depth, unit)
         for run in range(job.run_count):
             of, to = src + box[0] + job.runs[run].src, dst + box[1] + job.runs[run].dst
-            _slide(to, of + first, steps, written, read, mask)
+            call_function(slide, to, of + first, steps, written, read, mask)
             of, to = of + steps * read, to + steps * written
             for number in range(found.pick_count if left else 0):
                 source = of + found.picks[number].offset
                 copy_items(to + number * grain, source, left, cell_bytes, step, grain)
 
 
-def build(host: Host, part: int) -> Native:
+def build(host: Host, part: int) -> Callable[..., object]:
     """Vectors are shuffled in parts of so many bytes, since wider parts can cross more lanes."""
     width = host.shuffle_bytes(part)
     kind = emit.vector(part, width)
@@ -82,4 +93,4 @@ def build(host: Host, part: int) -> Native:
             emit.prefetch(builder, target, NEAR_AHEAD)
             emit.store(builder, value, target)
 
-    return Native(_sliding, {_slide: slide, _width: width, _part: part})
+    return specialize(_sliding, slide=Routine(slide, 6), width=width, part=part)

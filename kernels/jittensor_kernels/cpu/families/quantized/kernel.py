@@ -1,9 +1,11 @@
 """The quantized family's kernel."""
 
-from jittensor_kernels.cpu.engine.walk import call_function, larger, locate, look_ahead, run_job
+from collections.abc import Callable
+
+from jittensor_kernels.cpu.engine.walk import call_function, locate, look_ahead, run_job
 from jittensor_kernels.cpu.families.quantized.job import BURST_VALUES, QuantizedJob
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, TABLE_BYTES
 from jittensor_kernels.cpu.simd.steps import LEAST_VALUES, WIDEST_ITEM
 from jittensor_kernels.record import Words
@@ -12,7 +14,7 @@ PASSED_BYTES = (BURST_VALUES + LEAST_VALUES) * WIDEST_ITEM
 """Scratch starts with two buffers of this size, which leaves write in turn."""
 
 
-@helper
+@njit_inline
 def _quantized(
     record: int,
     src: int,
@@ -28,7 +30,7 @@ def _quantized(
     filled, spread_coef, last = scratch + 2 * PASSED_BYTES, 0, job.leaf_count - 1
     tables = scratch + SCRATCH_BYTES - TABLE_BYTES
     # A shorter run is alone in scratch, where what follows it does no harm.
-    end = larger(job.run_values, LEAST_VALUES)
+    end = max(job.run_values, LEAST_VALUES)
     next_src, next_dst, next_coef, _ = locate(job.levels, job.depth, start)
     for unit in range(start, stop):
         box_src, box_dst, coef = src + next_src, dst + next_dst, next_coef
@@ -66,5 +68,5 @@ def _quantized(
             run_job(job.drain, results + job.drain_src, box_dst + job.drain_dst, 0, 0, tables, 0)
 
 
-def build(host: Host) -> Native:
-    return Native(_quantized)
+def build(host: Host) -> Callable[..., object]:
+    return _quantized

@@ -4,6 +4,7 @@ In scratch the loops of a box keep their order, and the lanes go inside them all
 """
 
 import itertools
+from collections.abc import Callable
 
 from llvmlite import ir
 from numba.core import cgutils
@@ -28,7 +29,7 @@ from jittensor_kernels.cpu.engine.nests import (
     simplify,
     transposes,
 )
-from jittensor_kernels.cpu.engine.walk import divide, larger, log2, smaller
+from jittensor_kernels.cpu.engine.walk import divide, log2
 from jittensor_kernels.cpu.engine.workspace import (
     copy_move,
     kernel_of,
@@ -39,7 +40,7 @@ from jittensor_kernels.cpu.engine.workspace import (
 )
 from jittensor_kernels.cpu.families.quantized.job import BURST_VALUES, WHOLE_RUN, QuantizedJob
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
+from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, Family, Job, Traffic, Workspace
 from jittensor_kernels.cpu.simd.steps import LEAST_GROUP, LEAST_VALUES, WIDEST_ITEM, leaves, route
@@ -64,7 +65,7 @@ SPARE_BYTES = 2 * WIDEST_ITEM * LEAST_VALUES + LINE
 _EVERY_BYTE = 0x0101_0101_0101_0101
 
 
-@instructions
+@intrinsic
 def _route(builder: Builder, code: Value, pair_each: Value) -> Value:
     """Return a word whose bytes, up to the first 0, are the variants of a conversion's leaves."""
     variants = {leaf: number for number, leaf in enumerate(leaves(), 1)}
@@ -91,14 +92,14 @@ def _route(builder: Builder, code: Value, pair_each: Value) -> Value:
     return emit.entry(builder, builder.add(row, builder.mul(pair_each, I64(WORD))), 1)
 
 
-@helper
+@njit_inline
 def _cut(work: Workspace, job: QuantizedJob, move: NativeMove, lanes: int) -> Boxes:
     src_item, dst_item = job.src_bits * lanes >> 3, job.dst_bits * lanes >> 3
-    wanted, stretch = divide(BOX_BYTES, larger(src_item, dst_item)), divide(STRETCH_BYTES, dst_item)
+    wanted, stretch = divide(BOX_BYTES, max(src_item, dst_item)), divide(STRETCH_BYTES, dst_item)
     while True:
         boxes = new_boxes(work, move)
         if positions(move.loops, move.depth) > wanted:
-            cover_destination(boxes, smaller(stretch, wanted))
+            cover_destination(boxes, min(stretch, wanted))
             cover_source(boxes, divide(SOURCE_BYTES, move.itemsize))
         fill(boxes, wanted)
         if boxes.items * (src_item + dst_item + lanes * job.pair_bytes) <= SCRATCH_BYTES * 3 // 4:
@@ -108,13 +109,13 @@ def _cut(work: Workspace, job: QuantizedJob, move: NativeMove, lanes: int) -> Bo
     number, inner = move.depth - 1, 1
     while number >= 0 and boxes.box.loops[number].extent == move.loops[number].extent:
         number, inner = number - 1, inner * move.loops[number].extent
-    unit = divide(LINE, smaller(inner & -inner, LINE))
+    unit = divide(LINE, min(inner & -inner, LINE))
     if number >= 0 and boxes.box.loops[number].extent > unit:
         boxes.box.loops[number].extent &= -unit
     return boxes
 
 
-@subroutine
+@njit
 def _dense_copy(work: Workspace, box: NativeMove, of_source: bool, lanes: int) -> NativeMove:
     """Return the move that fills or drains scratch. `lanes` is 1 for a side that is packed."""
     item = box.itemsize if of_source else dst_itemsize(box)
@@ -133,7 +134,7 @@ def _dense_copy(work: Workspace, box: NativeMove, of_source: bool, lanes: int) -
     return step
 
 
-@helper
+@njit_inline
 def _spread(
     work: Workspace, job: QuantizedJob, runs: NativeMove, box: NativeMove, shared: int, lanes: int
 ) -> None:
@@ -143,7 +144,7 @@ def _spread(
         add_loop(step, box.packed_loop.extent, box.packed_loop.coef, dense, 0, 0)
         dense *= lanes
     else:
-        repeats = larger(1, lanes * positions(box.loops[shared], box.depth - shared) >> job.shift)
+        repeats = max(1, lanes * positions(box.loops[shared], box.depth - shared) >> job.shift)
         add_loop(step, repeats, 0, dense, 0, 0)
         dense *= repeats
     is_needed = step.loops.extent > 1 and step.loops.src != job.pair_bytes
@@ -161,7 +162,7 @@ def _spread(
             runs.loops[number].coef = runs.loops[number].index
 
 
-@helper
+@njit_inline
 def _quantized_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
     job = QuantizedJob(new_job(work, QuantizedJob.nbytes, move, Family.QUANTIZED, 0).address)
     bits, packs = move.conversion >> BITS_SHIFT, move.conversion >> PACKS_SHIFT & 1
@@ -238,9 +239,9 @@ def _quantized_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) 
         job.leaf_count, variants = job.leaf_count + 1, variants >> 8
     job.burst = BURST_VALUES
     if job.leaf_count == 1:
-        job.burst = divide(8 * BURST_BYTES, larger(job.src_bits, job.dst_bits))
+        job.burst = divide(8 * BURST_BYTES, max(job.src_bits, job.dst_bits))
     return job
 
 
-def build(host: Host) -> Native:
-    return Native(_quantized_job)
+def build(host: Host) -> Callable[..., object]:
+    return _quantized_job

@@ -1,10 +1,11 @@
 """The rows family's kernel."""
 
-from jittensor_kernels.cpu.engine.walk import locate, look_ahead, picked, smaller
+from collections.abc import Callable
+
+from jittensor_kernels.cpu.engine.walk import locate, look_ahead, picked
 from jittensor_kernels.cpu.families.rows.job import RowsJob
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Blank, Native, helper
-from jittensor_kernels.cpu.records import PAGE
+from jittensor_kernels.cpu.jit import njit_inline, specialize
 from jittensor_kernels.cpu.simd.items import LONG_ITEM, copy_long
 from jittensor_kernels.cpu.simd.memory import (
     NEAR_AHEAD,
@@ -14,19 +15,28 @@ from jittensor_kernels.cpu.simd.memory import (
     splice_line,
     stack_space,
 )
+from jittensor_kernels.record import PAGE
 
 BURST = 8 * LINE
 """Bytes copied between two looks at what to prefetch."""
 
-_streams, _prefetches = Blank("streams"), Blank("prefetches")
 _line_space = stack_space(LINE)
 
 
-@helper
+@njit_inline
 def _rows(
-    job: RowsJob, src: int, dst: int, indices: int, _: int, __: int, start: int, stop: int, ___: int
+    job: RowsJob,
+    src: int,
+    dst: int,
+    indices: int,
+    _: int,
+    __: int,
+    start: int,
+    stop: int,
+    stream: bool,
+    prefetches: bool,
 ) -> None:
-    nbytes, move, stream = job.run_bytes, job.move, _streams()
+    nbytes, move = job.run_bytes, job.move
     tail = tail_src = tail_dst = 0
     next_src, next_dst, _, next_index = locate(job.levels, job.depth, start)
     for unit in range(start, stop):
@@ -38,7 +48,7 @@ def _rows(
             source = box_src + run.src + picked(move, box_indices + run.index) * move.pick_src
             target = box_dst + run.dst
 
-            if not stream and not _prefetches() and nbytes >= LONG_ITEM:
+            if not stream and not prefetches and nbytes >= LONG_ITEM:
                 if number + 1 < job.run_count:
                     after = job.runs[number + 1]
                     copy_long(target, source, nbytes, box_dst + after.dst, box_src + after.src)
@@ -63,8 +73,8 @@ def _rows(
 
             while True:
                 limit = nbytes
-                if _prefetches():
-                    written, limit = number * nbytes + done, smaller(done + BURST, nbytes)
+                if prefetches:
+                    written, limit = number * nbytes + done, min(done + BURST, nbytes)
                     fetched = look_ahead(job.lookahead, later, later_indices, fetched, written)
                 while done + LINE <= limit:
                     if not stream:
@@ -82,5 +92,5 @@ def _rows(
         copy_short(tail_dst, tail_src, tail)
 
 
-def build(host: Host, streams: bool, prefetches: bool) -> Native:
-    return Native(_rows, {_streams: streams, _prefetches: prefetches})
+def build(host: Host, streams: bool, prefetches: bool) -> Callable[..., object]:
+    return specialize(_rows, stream=streams, prefetches=prefetches)

@@ -1,5 +1,7 @@
 """Blocking for a move whose items are at least a line long."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.boxes import (
     cover_destination,
     cover_source,
@@ -10,11 +12,10 @@ from jittensor_kernels.cpu.engine.boxes import (
 )
 from jittensor_kernels.cpu.engine.lookahead import lookahead
 from jittensor_kernels.cpu.engine.nests import add_loop, positions
-from jittensor_kernels.cpu.engine.walk import larger, smaller
 from jittensor_kernels.cpu.engine.workspace import copy_move, new_job
 from jittensor_kernels.cpu.families.rows.job import RowsJob
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 
@@ -24,12 +25,12 @@ STRETCH_BYTES = 4 << 10
 SOURCE_BYTES = 1024
 
 
-@helper
+@njit_inline
 def _rows_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
     bytewise = copy_move(work, move)
     add_loop(bytewise, move.itemsize, 1, 1, 0, 0)
     boxes = new_boxes(work, bytewise)
-    cover_destination(boxes, larger(STRETCH_BYTES, smaller(move.itemsize, BOX_BYTES)))
+    cover_destination(boxes, max(STRETCH_BYTES, min(move.itemsize, BOX_BYTES)))
     cover_source(boxes, SOURCE_BYTES)
     fill(boxes, BOX_BYTES)
     box = copy_move(work, boxes.box)
@@ -45,5 +46,5 @@ def _rows_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Jo
     return job
 
 
-def build(host: Host) -> Native:
-    return Native(_rows_job)
+def build(host: Host) -> Callable[..., object]:
+    return _rows_job

@@ -1,13 +1,14 @@
 """The scatter family's kernel."""
 
+from collections.abc import Callable
 from functools import partial
 
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.engine.walk import as_int64, divide, locate, picked, run_job, smaller
+from jittensor_kernels.cpu.engine.walk import as_int64, divide, locate, picked, run_job
 from jittensor_kernels.cpu.families.scatter.job import ScatterJob
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper, instructions
+from jittensor_kernels.cpu.jit import intrinsic, njit_inline
 from jittensor_kernels.cpu.simd.items import emit_copies, scatter_items
 from jittensor_kernels.cpu.simd.memory import (
     copy_line,
@@ -36,7 +37,7 @@ class _Pick(Record):
 _pick_space = stack_space((PIECE_ITEMS + MOST_AHEAD) * _Pick.nbytes)
 
 
-@instructions
+@intrinsic
 def _copy_picks(builder: Builder, picks: Value, later: Value, count: Value, item: Value) -> None:
     def places(first: Value, number: Value) -> list[Value]:
         pick = builder.add(first, builder.mul(number, I64(_Pick.nbytes)))
@@ -45,7 +46,7 @@ def _copy_picks(builder: Builder, picks: Value, later: Value, count: Value, item
     emit_copies(builder, partial(places, picks), count, item, partial(places, later), far_sides=2)
 
 
-@helper
+@njit_inline
 def _stream_picks(picks: _Pick, later: _Pick, count: int, item: int) -> None:
     """Only the lines at an item's ends, which it shares, are fetched before they are written."""
     for number in range(count):
@@ -65,7 +66,7 @@ def _stream_picks(picks: _Pick, later: _Pick, count: int, item: int) -> None:
         copy_short(dst + done, src + done, item - done)
 
 
-@helper
+@njit_inline
 def _move_picks(job: ScatterJob, picks: _Pick, count: int, scratch: int) -> None:
     if job.each.address:
         for number in range(count):
@@ -73,7 +74,7 @@ def _move_picks(job: ScatterJob, picks: _Pick, count: int, scratch: int) -> None
             run_job(job.each, pick.src, pick.dst, 0, pick.coef, scratch, 0)
         return
     item = job.move.itemsize
-    ahead = smaller(divide(AHEAD_BYTES, item) + 1, MOST_AHEAD)
+    ahead = min(divide(AHEAD_BYTES, item) + 1, MOST_AHEAD)
     for number in range(count, count + ahead):
         picks[number].dst, picks[number].src = picks[count - 1].dst, picks[count - 1].src
     if job.streams:
@@ -82,19 +83,19 @@ def _move_picks(job: ScatterJob, picks: _Pick, count: int, scratch: int) -> None
         _copy_picks(picks, picks[ahead], count, item)
 
 
-@helper
+@njit_inline
 def _scatter_short(job: ScatterJob, src: int, dst: int, indices: int, scratch: int) -> None:
     """Copy all the items of a run, which are too short to be worth listing."""
     move, run = job.move, job.run
     item, bound, pitch = move.itemsize, move.bound, move.pick_dst
     for done in range(0, run.extent, PIECE_ITEMS):
-        count = smaller(PIECE_ITEMS, run.extent - done)
+        count = min(PIECE_ITEMS, run.extent - done)
         wide, step = as_int64(move, indices + done * run.index, run.index, count, Words(scratch))
         target, source = dst + done * run.dst, src + done * run.src
         scatter_items(target, source, count, run.dst, run.src, item, wide, step, bound, pitch)
 
 
-@helper
+@njit_inline
 def _scatter(
     job: ScatterJob,
     src: int,
@@ -128,5 +129,5 @@ def _scatter(
         _move_picks(job, picks, count, scratch)
 
 
-def build(host: Host) -> Native:
-    return Native(_scatter)
+def build(host: Host) -> Callable[..., object]:
+    return _scatter

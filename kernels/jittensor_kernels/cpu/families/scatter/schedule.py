@@ -1,12 +1,14 @@
 """Divides a scatter so that whatever writes one place is in one unit, and in order."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.boxes import set_level
 from jittensor_kernels.cpu.engine.nests import add_loop, dst_itemsize, positions
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
+from jittensor_kernels.cpu.engine.walk import divide, divide_up
 from jittensor_kernels.cpu.engine.workspace import copy_move, new_job, schedule, take
 from jittensor_kernels.cpu.families.scatter.job import ScatterJob
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Level, Traffic, Workspace
 
@@ -16,7 +18,7 @@ SCAN_BYTES = 2 * LINE
 MAX_RANGES = 32
 
 
-@helper
+@njit_inline
 def _scatter_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
     job = ScatterJob(new_job(work, ScatterJob.nbytes, move, Family.SCATTER, 0).address)
     outer, inner = copy_move(work, move), copy_move(work, move)
@@ -43,11 +45,11 @@ def _scatter_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) ->
         job.units = positions(outer.loops, apart)
         job.unit_runs = divide(job.runs, job.units)
     else:
-        ranges = smaller(larger(1, divide(inner_bytes, SCAN_BYTES)), MAX_RANGES)
+        ranges = min(max(1, divide(inner_bytes, SCAN_BYTES)), MAX_RANGES)
         job.unit_picks = divide_up(move.bound, ranges)
         job.units = divide_up(move.bound, job.unit_picks)
     return job
 
 
-def build(host: Host) -> Native:
-    return Native(_scatter_job)
+def build(host: Host) -> Callable[..., object]:
+    return _scatter_job

@@ -1,18 +1,18 @@
 """The staged family's kernel."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.walk import (
     call_function,
     divide,
-    larger,
     locate,
     log2,
     look_ahead,
     run_job,
-    smaller,
 )
 from jittensor_kernels.cpu.families.staged.job import BURST_ITEMS, StagedJob
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper, subroutine
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, TABLE_BYTES
 from jittensor_kernels.cpu.simd.memory import (
     copy_bytes,
@@ -40,7 +40,7 @@ _run_space = stack_space(_Run.nbytes)
 _short_space = stack_space(LEAST_ITEMS * WIDEST_ITEM)
 
 
-@helper
+@njit_inline
 def _convert(job: StagedJob, run: _Run, dst: int, first: int, items: int, stream: bool) -> None:
     """Pass a burst of a run, from its item `first`, from leaf to leaf."""
     src, pairs, position = run.src + first * job.src_item, run.pairs, run.position + first
@@ -53,17 +53,17 @@ def _convert(job: StagedJob, run: _Run, dst: int, first: int, items: int, stream
     call_function(job.leaves[job.leaf_count - 1], dst, src, items, pairs, stream)
 
 
-@subroutine
+@njit
 def _convert_few(job: StagedJob, run: _Run, first: int, items: int) -> None:
     """Convert less than a line or less than a leaf takes, with its neighbours, and copy it out."""
-    converted, count = _short_space(), larger(items, LEAST_ITEMS)
-    start = larger(smaller(first, job.run_items - count), 0)
+    converted, count = _short_space(), max(items, LEAST_ITEMS)
+    start = max(min(first, job.run_items - count), 0)
     _convert(job, run, converted, start, count, False)
     size = job.dst_item
     copy_bytes(run.dst + first * size, converted + (first - start) * size, items * size)
 
 
-@helper
+@njit_inline
 def _convert_run(job: StagedJob, run: _Run, later: int, indices: int, fetched: int) -> int:
     """Convert a run while prefetching the box at `later`, and return the pieces now fetched."""
     size, done, end = job.dst_item, 0, job.run_items
@@ -87,7 +87,7 @@ def _convert_run(job: StagedJob, run: _Run, later: int, indices: int, fetched: i
     return fetched
 
 
-@helper
+@njit_inline
 def _staged(
     record: int,
     src: int,
@@ -125,7 +125,7 @@ def _staged(
             run.src, run.dst, run.pairs = box_src + at.src, results + at.dst, box_pairs + at.coef
             if job.is_far:
                 # Lines that a run only partly fills go through the cache, so fetch them early.
-                ahead, base = number + smaller(RUNS_AHEAD, job.run_count), box_dst
+                ahead, base = number + min(RUNS_AHEAD, job.run_count), box_dst
                 if ahead >= job.run_count:
                     ahead, base = ahead - job.run_count, dst + next_dst
                 edge = base + job.runs[ahead].dst
@@ -139,5 +139,5 @@ def _staged(
             run_job(job.drain, results, box_dst, 0, 0, tables, 0)
 
 
-def build(host: Host) -> Native:
-    return Native(_staged)
+def build(host: Host) -> Callable[..., object]:
+    return _staged

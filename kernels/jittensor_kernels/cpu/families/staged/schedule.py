@@ -1,7 +1,7 @@
 """Splits a move into steps on a box that stays in cache: fill it, convert it, write it out."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -20,7 +20,7 @@ from jittensor_kernels.cpu.engine.boxes import (
 )
 from jittensor_kernels.cpu.engine.lookahead import lookahead
 from jittensor_kernels.cpu.engine.nests import add_loop, dst_itemsize, merge, pair_bytes, positions
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, smaller
+from jittensor_kernels.cpu.engine.walk import divide, divide_up
 from jittensor_kernels.cpu.engine.workspace import (
     copy_move,
     kernel_of,
@@ -31,7 +31,7 @@ from jittensor_kernels.cpu.engine.workspace import (
 )
 from jittensor_kernels.cpu.families.staged.job import BURST_ITEMS, StagedJob
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper, instructions, subroutine
+from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, Family, Job, Traffic, Workspace
 from jittensor_kernels.cpu.simd.steps import LEAST_ITEMS, leaves, route
@@ -50,7 +50,7 @@ LONG_RUN_BYTES = 4 * LINE
 _BYTES = Conversion("uint8", "uint8").code
 
 
-@instructions
+@intrinsic
 def _route(builder: Builder, code: Value, pair_each: Value) -> Value:
     """Return a word whose bytes, up to the first 0, are the variants of a conversion's leaves."""
     variants = {leaf: number for number, leaf in enumerate(leaves(), 1)}
@@ -67,10 +67,10 @@ def _route(builder: Builder, code: Value, pair_each: Value) -> Value:
     return emit.load(builder, builder.add(builder.ptrtoint(table, I64), offset), I64)
 
 
-@helper
+@njit_inline
 def _cut(work: Workspace, move: NativeMove) -> Boxes:
     dst_item = dst_itemsize(move)
-    wanted = divide(BOX_BYTES, larger(move.itemsize, dst_item))
+    wanted = divide(BOX_BYTES, max(move.itemsize, dst_item))
     scratch_item = move.itemsize + pair_bytes(move) + (dst_item if move.conversion else 0)
     stretch = divide(STRETCH_BYTES, dst_item)
     while True:
@@ -84,7 +84,7 @@ def _cut(work: Workspace, move: NativeMove) -> Boxes:
         stretch >>= 1
 
 
-@subroutine
+@njit
 def _to_scratch(
     work: Workspace, box: NativeMove, first: int, of_pairs: bool, traffic: Traffic
 ) -> Job:
@@ -102,7 +102,7 @@ def _to_scratch(
     return schedule(work, step, traffic)
 
 
-@helper
+@njit_inline
 def _spread(work: Workspace, job: StagedJob, box: NativeMove) -> None:
     """Lay out the pairs of a box, but where they repeat only as far as a burst can reach."""
     pairs, first = copy_move(work, box), 0
@@ -110,15 +110,15 @@ def _spread(work: Workspace, job: StagedJob, box: NativeMove) -> None:
         first += 1
     period, job.pair_step = positions(box.loops[first], box.depth - first), pair_bytes(box)
     # Stepping back by whole lines keeps the loads of pairs aligned.
-    job.period = period * divide(LINE, smaller(LINE, (period & -period) * job.pair_step))
+    job.period = period * divide(LINE, min(LINE, (period & -period) * job.pair_step))
     if first:
         first -= 1
         reach = divide_up(job.period + BURST_ITEMS + LEAST_ITEMS, period)
-        pairs.loops[first].extent = smaller(reach, divide(job.box_items, period))
+        pairs.loops[first].extent = min(reach, divide(job.box_items, period))
     job.spread = _to_scratch(work, pairs, first, True, Traffic.NEAR)
 
 
-@helper
+@njit_inline
 def _staged_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
     job = StagedJob(new_job(work, StagedJob.nbytes, move, Family.STAGED, 0).address)
     boxes = _cut(work, move)
@@ -151,7 +151,7 @@ def _staged_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> 
         dense *= loop.extent
     depth = merge(runs.loops, runs.depth)
     job.run_items = runs.loops[depth - 1].extent if depth else 1
-    depth = larger(depth - 1, 0)
+    depth = max(depth - 1, 0)
     job.runs, job.run_count = offset_table(work, runs.loops, depth), positions(runs.loops, depth)
 
     reading = traffic
@@ -179,12 +179,12 @@ def _staged_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> 
 
     job.burst = BURST_ITEMS if spreads or job.leaf_count > 1 else job.run_items
     if job.lookahead.piece_count:
-        job.burst = smaller(job.burst, divide(PACED_BYTES, larger(job.src_item, job.dst_item)))
+        job.burst = min(job.burst, divide(PACED_BYTES, max(job.src_item, job.dst_item)))
     job.is_far = traffic != Traffic.NEAR and not drains
     has_lines = (job.run_items - LEAST_ITEMS) * job.dst_item >= 2 * LINE
     job.streams = traffic == Traffic.STREAMED and has_lines and not drains
     return job
 
 
-def build(host: Host) -> Native:
-    return Native(_staged_job)
+def build(host: Host) -> Callable[..., object]:
+    return _staged_job

@@ -12,11 +12,11 @@ from jittensor_kernels.cpu.families.tiles.job import (
     Transposition,
 )
 from jittensor_kernels.cpu.host import LANE, LINE
-from jittensor_kernels.cpu.jit import helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.records import Family, Workspace
 
 
-@helper
+@njit_inline
 def walker(work: Workspace, found: Transposition) -> int:
     """Return the variant that walks the units."""
     is_high = found.tile_rows * found.item == LINE
@@ -25,7 +25,7 @@ def walker(work: Workspace, found: Transposition) -> int:
     )
 
 
-@helper
+@njit_inline
 def tile_code(work: Workspace, found: Transposition, stores: Stores) -> int:
     height = divide(found.tile_rows * found.slot, LANE)
     width = divide(found.tile_columns * found.slot, LANE)
@@ -33,7 +33,7 @@ def tile_code(work: Workspace, found: Transposition, stores: Stores) -> int:
     return kernel_of(work, Family.TILES, first + stores)
 
 
-@helper
+@njit_inline
 def set_strips(
     work: Workspace, job: StripsJob, found: Transposition, rows: int, columns: int
 ) -> None:

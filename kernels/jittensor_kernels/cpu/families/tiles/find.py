@@ -1,12 +1,14 @@
 """Finds the rows and columns of a transposition, and the tile that suits them."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.nests import drop_loop, positions
 from jittensor_kernels.cpu.engine.sizes import streams_collide
-from jittensor_kernels.cpu.engine.walk import divide_up, log2, smaller
+from jittensor_kernels.cpu.engine.walk import divide_up, log2
 from jittensor_kernels.cpu.engine.workspace import copy_move, new_record, take
 from jittensor_kernels.cpu.families.tiles.job import LEAST_TILE_ITEMS, TILE_ITEMS, Transposition
 from jittensor_kernels.cpu.host import LANE, LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, State, Workspace
 from jittensor_kernels.record import WORD, Words
@@ -17,7 +19,7 @@ RAGGED_COLUMN_BYTES = 1024
 """A shorter ragged column is mostly ends, which a staged box joins to its neighbours."""
 
 
-@helper
+@njit_inline
 def _extend_a_side(found: Transposition) -> bool:
     """Take an outer loop that continues the rows or the columns, and say whether there was one."""
     outer, below, beside = found.outer, -1, -1
@@ -44,7 +46,7 @@ def _extend_a_side(found: Transposition) -> bool:
     return below >= 0 or beside >= 0
 
 
-@helper
+@njit_inline
 def _take_picked_rows(found: Transposition) -> bool:
     """Make the innermost loop the rows, if it is dense and is the only one that picks."""
     outer = found.outer
@@ -56,26 +58,26 @@ def _take_picked_rows(found: Transposition) -> bool:
     return loop.dst == found.item and loop.index != 0 and not others | loop.src
 
 
-@helper
+@njit_inline
 def _fits(columns: int, wide: int) -> bool:
     """The last tile steps back over the one before, which can waste much of a short side."""
     return columns >= wide and 4 * (-columns & wide - 1) <= columns
 
 
-@helper
+@njit_inline
 def _choose_tile(state: State, found: Transposition) -> None:
     """A tile writes up to a line of each column, and reads a register or one lane of each row."""
     shift = log2(found.slot)
-    height = smaller(LINE, found.slot << log2(found.rows))
+    height = min(LINE, found.slot << log2(found.rows))
     widest = state.vector_bytes if found.item == found.slot else state.byte_shuffle_bytes
-    found.register = width = smaller(height, widest)
+    found.register = width = min(height, widest)
     if height == LANE and found.item == found.slot and _fits(found.columns, widest >> shift):
         found.register = width = widest
     width = width if _fits(found.columns, width >> shift) else LANE
     found.tile_rows, found.tile_columns = height >> shift, width >> shift
 
 
-@helper
+@njit_inline
 def _cycles(found: Transposition) -> int:
     """Estimate from the loads, shuffles and stores of a tile, and the start of a unit."""
     high, wide = found.tile_rows, found.tile_columns
@@ -86,7 +88,7 @@ def _cycles(found: Transposition) -> int:
     return (150 + each * tiles) * positions(found.outer.loops, found.outer.depth)
 
 
-@helper
+@njit_inline
 def _starts_every(found: Transposition, nbytes: int) -> bool:
     """Whether tiles are a line high, and columns and their distances are multiples of `nbytes`."""
     pitches = found.rows * found.item
@@ -97,7 +99,7 @@ def _starts_every(found: Transposition, nbytes: int) -> bool:
     return found.tile_rows * found.item == LINE and not pitches & nbytes - 1
 
 
-@helper
+@njit_inline
 def _streamer(state: State, found: Transposition) -> Family:
     """Return the family that streams the columns fastest."""
     item, column_bytes = found.item, found.rows * found.item
@@ -115,10 +117,10 @@ def _streamer(state: State, found: Transposition) -> Family:
     return Family.TILES if can_shift else Family.BUFFERED
 
 
-@helper
+@njit_inline
 def _find(work: Workspace, move: NativeMove) -> int:
     item = move.itemsize
-    if not _ITEMS >> smaller(item, 63) & 1:
+    if not _ITEMS >> min(item, 63) & 1:
         return 0
     found = Transposition(new_record(work, Transposition.nbytes))
     found.item, found.slot, found.rows, found.columns = item, 1 << log2(2 * item - 1), 1, 1
@@ -129,7 +131,7 @@ def _find(work: Workspace, move: NativeMove) -> int:
         return 0
     while _extend_a_side(found):
         pass
-    shorter = smaller(found.rows, found.columns)
+    shorter = min(found.rows, found.columns)
     if shorter < 2 or shorter * found.slot < LANE:
         return 0
     _choose_tile(work.state, found)
@@ -142,5 +144,5 @@ def _find(work: Workspace, move: NativeMove) -> int:
     return found.address
 
 
-def build(host: Host) -> Native:
-    return Native(_find)
+def build(host: Host) -> Callable[..., object]:
+    return _find

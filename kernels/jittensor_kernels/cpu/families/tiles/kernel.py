@@ -1,14 +1,15 @@
 """The tiles family's kernel."""
 
+from collections.abc import Callable
+
 from jittensor_kernels.cpu.engine.walk import (
     call_function,
     divide,
     list_offsets,
     picked,
-    smaller,
 )
+from jittensor_kernels.cpu.families.tiles import ladder
 from jittensor_kernels.cpu.families.tiles.job import MAX_COLUMNS, MAX_ROWS, Stores, Tile, TilesJob
-from jittensor_kernels.cpu.families.tiles.ladder import tile_call
 from jittensor_kernels.cpu.families.tiles.shifted import (
     place_in_panel,
     prefetch_ends,
@@ -17,7 +18,7 @@ from jittensor_kernels.cpu.families.tiles.shifted import (
 )
 from jittensor_kernels.cpu.families.tiles.strips import locate_strip
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Blank, Native, helper
+from jittensor_kernels.cpu.jit import njit_inline, specialize
 from jittensor_kernels.cpu.records import TABLE_BYTES
 from jittensor_kernels.cpu.simd.memory import (
     copy_line,
@@ -30,10 +31,8 @@ from jittensor_kernels.record import WORD, Words
 _ROW_TABLE_BYTES = MAX_ROWS * WORD + LINE
 _SEAM_BYTES = (LINE + 1) * LINE
 
-_transpose, _stream = Blank("transpose"), Blank("stream")
 
-
-@helper
+@njit_inline
 def _list_rows(job: TilesJob, table: Words, indices: int, first: int, count: int) -> None:
     """List where rows start in the source. The row after the last is the first."""
     found = job.found
@@ -46,7 +45,7 @@ def _list_rows(job: TilesJob, table: Words, indices: int, first: int, count: int
         row = row + 1 if row + 1 < found.rows else 0
 
 
-@helper
+@njit_inline
 def _continues(dst: int, columns: Words, count: int, pitch: int, open_line: int) -> bool:
     """Whether `count` columns follow one another in memory, from the end of the last one."""
     breaks = 0
@@ -55,7 +54,7 @@ def _continues(dst: int, columns: Words, count: int, pitch: int, open_line: int)
     return breaks == 0
 
 
-@helper
+@njit_inline
 def _write_seam(
     job: TilesJob,
     src: int,
@@ -90,7 +89,7 @@ def _write_seam(
     return open_line
 
 
-@helper
+@njit_inline
 def _tiles(
     job: TilesJob,
     src: int,
@@ -101,7 +100,10 @@ def _tiles(
     start: int,
     stop: int,
     upcoming: int,
+    transpose: int,
+    stream: int,
 ) -> None:
+    """`transpose` and `stream` are one tile's routines, to be inlined, or 0 to call the job's."""
     found = job.found
     item, tile_rows, tile_columns = found.item, found.tile_rows, found.tile_columns
     aligned = job.write_lines != 0 and (dst + found.dst_start) & item - 1 == 0
@@ -122,14 +124,14 @@ def _tiles(
         next_count = 0
         if unit + 1 < stop or job.prefetches:
             next_src, next_dst, next_row, next_column = locate_strip(job, unit + 1)
-            next_count = smaller(job.strip_rows, found.rows - next_row)
+            next_count = min(job.strip_rows, found.rows - next_row)
             if next_row != next_listed_strip:
                 next_listed_strip, first = next_row, next_row + found.rows - turn
                 _list_rows(job, Words(next_rows), indices, first, next_count)
         if unit < start:
             continue
-        row_count = smaller(job.strip_rows, found.rows - first_row)
-        column_count = smaller(job.band_columns, found.columns - first_column)
+        row_count = min(job.strip_rows, found.rows - first_row)
+        column_count = min(job.band_columns, found.columns - first_column)
         if first_column != listed_band:
             listed_band = first_column
             list_offsets(
@@ -137,7 +139,7 @@ def _tiles(
             )
         target, at_seam = dst + here_dst + first_row * item, skew != 0 and first_row == 0
         # The next unit's rows are prefetched in order, spread evenly over this unit's tiles.
-        next_bytes = smaller(job.band_columns, found.columns - next_column) * item
+        next_bytes = min(job.band_columns, found.columns - next_column) * item
         later = (upcoming if upcoming and unit + 1 == job.units else src) + next_src
         pace = job.prefetches * next_count * tile_columns
         credit = fetched = above = 0
@@ -148,19 +150,19 @@ def _tiles(
             if lacks_above:
                 _list_rows(job, Words(rows_above), indices, (first_row - 1) & -tile_rows, tile_rows)
             prefetch_ends(job, target, Words(columns), column_count, first_row, row_count)
-        lead = smaller(job.rows_ahead, row_count)
+        lead = min(job.rows_ahead, row_count)
 
         for done in range(0, column_count, tile_columns):
-            column = smaller(done, column_count - tile_columns)
+            column = min(done, column_count - tile_columns)
             source, table = src + here_src + column * item, Words(columns + column * WORD)
-            beside = table[smaller(tile_columns, column_count - column - 1)] - table[0]
+            beside = table[min(tile_columns, column_count - column - 1)] - table[0]
             if lacks_above:
                 to_lines(job, source, rows_above, above + done * LINE)
             row = 0
             while row < row_count:
-                row = smaller(row, row_count - tile_rows)
+                row = min(row, row_count - tile_rows)
                 is_seam = at_seam and not row
-                count = tile_rows if is_seam or streams else smaller(job.step_rows, row_count - row)
+                count = tile_rows if is_seam or streams else min(job.step_rows, row_count - row)
                 credit += pace * count
                 while credit > 0 and fetched < next_count:
                     prefetch(later + Words(next_rows)[fetched], next_bytes)
@@ -175,18 +177,24 @@ def _tiles(
                     lines = above + done * LINE
                     write_shifted(job, source, offsets, top, table, first_row + row, lines, seam)
                 elif streams:
-                    _stream(job.write_lines, source, offsets, top, table, seam + LINE, 0)
+                    call_function(
+                        stream or job.write_lines, source, offsets, top, table, seam + LINE, 0
+                    )
                 else:
                     # At the foot of these columns, the head of the next ones is prefetched.
                     ahead = lead * item + LINE - 1
                     if row + lead >= row_count:
                         ahead += beside - row_count * item
-                    _transpose(job.transpose, source, offsets, top, table, count, ahead)
+                    call_function(
+                        transpose or job.transpose, source, offsets, top, table, count, ahead
+                    )
                 row += count
     if open_line:
         copy_short(open_line, seam, skew)
 
 
-def build(host: Host, tile: Tile | None) -> Native:
-    calls = {_transpose: tile_call(tile, Stores.PLAIN), _stream: tile_call(tile, Stores.STREAMED)}
-    return Native(_tiles, {**calls})
+def build(host: Host, tile: Tile | None) -> Callable[..., object]:
+    if tile is None:
+        return specialize(_tiles, transpose=0, stream=0)
+    transpose, stream = (ladder.build(host, tile, kind) for kind in (Stores.PLAIN, Stores.STREAMED))
+    return specialize(_tiles, transpose=transpose, stream=stream)

@@ -17,11 +17,9 @@ power of two while it is in registers.
 from collections.abc import Iterator
 
 from jittensor_kernels.cpu import emit
-from jittensor_kernels.cpu.emit import I64, Builder, Value
-from jittensor_kernels.cpu.engine.walk import emit_call
+from jittensor_kernels.cpu.emit import I64, Builder, Emitter, Routine, Value
 from jittensor_kernels.cpu.families.tiles.job import Stores, Tile
 from jittensor_kernels.cpu.host import LANE, LINE, Host
-from jittensor_kernels.cpu.jit import Blank, Emitter, Native
 from jittensor_kernels.cpu.simd.memory import counting, early_mask, emit_splice
 from jittensor_kernels.record import WORD
 
@@ -31,16 +29,8 @@ REGISTERS = 32
 _ELEMENT_NAMES = {1: "qi", 2: "hi", 4: "d", 8: "q"}
 
 
-def build(host: Host, tile: Tile, stores: int) -> Native:
-    entry, arguments = Blank("tile"), 5 if stores == Stores.SHIFTED else 6
-    return Native(entry, {entry: _emitter(tile, stores)}, arguments)
-
-
-def tile_call(tile: Tile | None, stores: Stores) -> Emitter:
-    """Return what calls a tile's code at an address or, given the tile, does the same in line."""
-    if tile is None:
-        return emit_call
-    return lambda builder, code, *arguments: _emitter(tile, stores)(builder, *arguments)
+def build(host: Host, tile: Tile, stores: int) -> Routine:
+    return Routine(_emitter(tile, stores), 5 if stores == Stores.SHIFTED else 6)
 
 
 def _emitter(tile: Tile, stores: int) -> Emitter:

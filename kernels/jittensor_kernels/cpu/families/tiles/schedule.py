@@ -1,6 +1,8 @@
 """Blocking for a transposition that writes its tiles straight to the destination."""
 
-from jittensor_kernels.cpu.engine.walk import divide, divide_up, larger, log2, smaller
+from collections.abc import Callable
+
+from jittensor_kernels.cpu.engine.walk import divide, divide_up, log2
 from jittensor_kernels.cpu.engine.workspace import new_job
 from jittensor_kernels.cpu.families.tiles.blocking import set_strips, tile_code, walker
 from jittensor_kernels.cpu.families.tiles.job import (
@@ -11,7 +13,7 @@ from jittensor_kernels.cpu.families.tiles.job import (
     Transposition,
 )
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.jit import Native, helper
+from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 
@@ -36,13 +38,13 @@ SHIFTED_TILES = 16
 """A thread goes at least so far down a panel, since it starts by repeating the tile above."""
 
 
-@helper
+@njit_inline
 def _block(extent: int, wanted: int, multiple: int) -> int:
     """Cut `extent` into nearly equal blocks of whole tiles, each under twice `wanted`."""
-    return divide_up(extent, larger(1, divide(extent, wanted)) * multiple) * multiple
+    return divide_up(extent, max(1, divide(extent, wanted)) * multiple) * multiple
 
 
-@helper
+@njit_inline
 def _cut(work: Workspace, job: TilesJob, traffic: Traffic, found: Transposition) -> None:
     rows, columns, shift = found.rows, found.columns, log2(found.slot)
     # Streamed columns need no locality, so small units can follow a strip's rows across a panel.
@@ -50,19 +52,19 @@ def _cut(work: Workspace, job: TilesJob, traffic: Traffic, found: Transposition)
     follows = job.streams and found.column_loops[0] >= found.tile_columns
     area = (FOLLOWING_UNIT_BYTES if follows else UNIT_BYTES) >> shift
     band = (FOLLOWING_BAND_BYTES if follows else BAND_BYTES) >> shift
-    strip = larger(STRIP_BYTES >> shift, STRIP_ROWS)
+    strip = max(STRIP_BYTES >> shift, STRIP_ROWS)
     if traffic == Traffic.NEAR:
         strip, band = NEAR_STRIP_BYTES >> shift, NEAR_BAND_BYTES >> shift
-    strip = larger(strip, divide(area, columns))
-    strip = _block(rows, smaller(strip, MAX_ROWS // 2), found.tile_rows)
-    band = smaller(larger(band, divide(area, strip)), MAX_COLUMNS // 2)
+    strip = max(strip, divide(area, columns))
+    strip = _block(rows, min(strip, MAX_ROWS // 2), found.tile_rows)
+    band = min(max(band, divide(area, strip)), MAX_COLUMNS // 2)
     set_strips(work, job, found, strip, _block(columns, band, found.tile_columns))
     job.last_row, job.last_column = rows - found.tile_rows, columns - found.tile_columns
-    most = larger(1, divide(PANEL_COLUMNS, job.band_columns)) if follows else 1
+    most = max(1, divide(PANEL_COLUMNS, job.band_columns)) if follows else 1
     job.panel_bands = divide_up(job.bands, divide_up(job.bands, most))
 
 
-@helper
+@njit_inline
 def _tiles_job(work: Workspace, move: NativeMove, traffic: Traffic, found: Transposition) -> Job:
     job = TilesJob(new_job(work, TilesJob.nbytes, move, Family.TILES, walker(work, found)).address)
     high, shift = found.tile_rows, log2(found.slot)
@@ -75,10 +77,10 @@ def _tiles_job(work: Workspace, move: NativeMove, traffic: Traffic, found: Trans
     elif job.streams or (found.whole_lines and found.rows >= LONG_COLUMN_TILES * high):
         job.write_lines = tile_code(work, found, Stores.STREAMED if job.streams else Stores.SPLICED)
     job.prefetches, job.rows_ahead = traffic != Traffic.NEAR, LINE >> shift
-    step_tiles = larger(1, STEP_BYTES >> log2(high * found.tile_columns) + shift)
+    step_tiles = max(1, STEP_BYTES >> log2(high * found.tile_columns) + shift)
     job.step_rows = step_tiles * high if job.prefetches else job.strip_rows
     return job
 
 
-def build(host: Host) -> Native:
-    return Native(_tiles_job)
+def build(host: Host) -> Callable[..., object]:
+    return _tiles_job

@@ -4,17 +4,17 @@ Each line is begun by the tile above, which waits in scratch as a line for each 
 tile above or below completes is written through the cache.
 """
 
-from jittensor_kernels.cpu.engine.walk import call_function, divide, divide_up, smaller
+from jittensor_kernels.cpu.engine.walk import call_function, divide, divide_up
 from jittensor_kernels.cpu.families.tiles.job import TilesJob
 from jittensor_kernels.cpu.host import LINE
-from jittensor_kernels.cpu.jit import helper, subroutine
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.simd.memory import copy_short, prefetch_for_write, stack_space
 from jittensor_kernels.record import WORD, Words
 
 _place_space = stack_space(LINE * WORD)
 
 
-@subroutine
+@njit
 def to_lines(job: TilesJob, src: int, rows: int, lines: int) -> None:
     """Transpose one tile into scratch, a line for each column."""
     places = Words(_place_space())
@@ -23,15 +23,15 @@ def to_lines(job: TilesJob, src: int, rows: int, lines: int) -> None:
     call_function(job.transpose, src, rows, lines, places, job.found.tile_rows, 0)
 
 
-@helper
+@njit_inline
 def place_in_panel(job: TilesJob, first_column: int) -> tuple[int, int]:
     """Return the offset of a band's waiting lines, and how many units ago they were left."""
     band = divide_up(first_column, job.band_columns)
     first = divide(band, job.panel_bands) * job.panel_bands
-    return (band - first) * job.band_columns * LINE, smaller(job.panel_bands, job.bands - first)
+    return (band - first) * job.band_columns * LINE, min(job.panel_bands, job.bands - first)
 
 
-@helper
+@njit_inline
 def prefetch_ends(
     job: TilesJob, dst: int, columns: Words, count: int, first_row: int, row_count: int
 ) -> None:
@@ -44,7 +44,7 @@ def prefetch_ends(
         prefetch_for_write(last - LINE)
 
 
-@helper
+@njit_inline
 def write_shifted(
     job: TilesJob, src: int, rows: int, dst: int, columns: Words, row: int, above: int, spare: int
 ) -> None:
