@@ -50,7 +50,7 @@ class Blocks(NamedTuple):
     def _made(self, source: Any, shape: Shape | None, dtype: DType | None) -> View:
         # The queue takes on the table's owner, and so orders its release after the call's work.
         allocate = self.queue.temporary if self.queue else ALIGN_FROM
-        table: View = entry.run(source, shape, dtype, None, None, allocate, self.queue, None)
+        table: View = entry.run(source, shape, dtype, None, None, allocate, self.queue, True)
         return table
 
 

@@ -11,14 +11,12 @@ A panel that does not fit in the scratch is permuted the same way. What is left 
 its whole panels is set aside first, and put back last.
 """
 
-import contextlib
 import math
-import signal
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from jittensor._call.scaling import Scaling
+from jittensor._call.signals import uninterrupted
 from jittensor._checks import MAX_RANK, Shape
 from jittensor._dtypes import DType
 from jittensor._geometry.axes import replaced
@@ -28,20 +26,25 @@ from jittensor_kernels.address import address_of
 _FEWEST_BYTES = 1 << 20
 """A smaller array goes through a whole copy, which is quicker."""
 
-_PANELS = 16
-"""The scratch holds one of so many."""
+_PANELS, _MOST_PANELS = 16, 256
+"""The scratch holds one of so many, or of more under a memory limit."""
+
+_LINE = 64
+"""Of an address, only its place in a cache line can decide a kernel, and none for a plain run."""
 
 Allocate = Callable[[Shape, DType], View]
+Copy = Callable[[View, View, Any], object]
+"""Takes a source, a destination that is apart from it, and a scaling as `entry.run` does."""
 Copies = Iterator[tuple[View, View]]
 """Sources and their destinations, which have one shape and do not overlap, in order."""
 
 
 def permute_in_place(
-    x: View, dst: View, table: Any, allocate: Allocate, copy: Callable[[View, View, Any], object]
+    x: View, dst: View, table: Any, most: int, allocate: Allocate, load: Copy, copy: Copy
 ) -> bool:
     """Move `x` to `dst` if the two fill the same memory, and say whether they do.
 
-    `copy` takes a source, a destination that is apart from it, and a scaling as the engine does.
+    `load` makes ready for a copy, so that it cannot fail. The scratch should have `most` bytes.
     """
     if x.nbytes < _FEWEST_BYTES or x.ndim > MAX_RANK - 2 or x.itemsize != dst.itemsize:
         return False
@@ -54,20 +57,31 @@ def permute_in_place(
         return False
     # `x` may be a read-only view, so the writes go through `dst`.
     moved = dst.transpose(new).view(x.dtype)
-    permuter = _Permuter(lambda size: allocate((size,), x.dtype), -(-x.size // _PANELS))
-    # All memory is allocated before the first write.
-    copies = permuter.permute(moved.reshape(x.transpose(old).shape), tuple(map(old.index, new)))
-    steps: list[tuple[View, View, Any]] = [(*pair, None) for pair in copies]
-    if table or x.dtype != dst.dtype:
-        numbering = _numbering(table, x.shape)
-        for key in permuter.parts(moved.shape):
-            held = permuter.held(moved[key])
-            own = (
-                table if numbering is None else (table[0], numbering.transpose(new)[key], table[2])
-            )
-            steps += [(moved[key], held, None), (held, dst.transpose(new)[key], own)]
-    with _uninterrupted():
-        for step in steps:
+    panels = min(max(_PANELS, -(-x.nbytes // most)), _MOST_PANELS)
+    permuter = _Permuter(lambda size: allocate((size,), x.dtype), -(-x.size // panels))
+
+    def steps() -> Iterator[tuple[View, View, Any]]:
+        order = tuple(map(old.index, new))
+        for src, part in permuter.permute(moved.reshape(x.transpose(old).shape), order):
+            yield src, part, None
+        if table or x.dtype != dst.dtype:
+            index = _numbering(table, x.shape)
+            for key in permuter.parts(moved.shape):
+                held = permuter.held(moved[key])
+                own = table if index is None else (table[0], index.transpose(new)[key], table[2])
+                yield from ((moved[key], held, None), (held, dst.transpose(new)[key], own))
+
+    # A rehearsal allocates all memory and loads every kernel before the first write.
+    seen = set()
+    for src, part, own in steps():
+        places = src.ndim > 1 and (address_of(src) % _LINE, address_of(part) % _LINE)
+        kind = hash((src.shape, src.strides, part.strides, part.dtype, places, own is None))
+        if kind not in seen:
+            seen.add(kind)
+            load(src, part, own)
+    permuter.is_rehearsal = False
+    with uninterrupted():
+        for step in steps():
             copy(*step)
     return True
 
@@ -87,6 +101,8 @@ class _Permuter:
     def __init__(self, allocate: Callable[[int], View], room: int) -> None:
         self._allocate, self._room, self._scratch = allocate, room, allocate(room)
         self._asides: dict[tuple[int, int], View] = {}
+        self.is_rehearsal = True
+        """Whether copies that are all alike may be left out."""
 
     def permute(self, x: View, order: Shape, depth: int = 0, least: int = 0) -> Copies:
         """Turn the dense `x` into the dense `x.transpose(order)`, by `least` panels or more."""
@@ -120,12 +136,12 @@ class _Permuter:
         rest.insert(order.index(0), 0)
         first, last = self._shift(panels[0], blocking), self._shift(results[0], tuple(rest))
         yield from self._each(panels, blocking, first, depth)
-        origins = [
-            (row - first) % rows * columns + (column - last) % columns
-            for column in range(columns)
-            for row in range(rows)
-        ]
-        yield from self._exchanged(x.reshape(rows * columns, -1), origins)
+
+        def origin(place: int) -> int:
+            column, row = divmod(place, rows)
+            return (row - first) % rows * columns + (column - last) % columns
+
+        yield from self._exchanged(x.reshape(rows * columns, -1), origin)
         yield from self._each(results, tuple(rest), last, depth)
 
     def _shift(self, panel: View, order: Shape) -> int:
@@ -137,21 +153,29 @@ class _Permuter:
             for panel in panels:
                 yield from self.permute(panel, order, depth)
             return
-        moved = [panel.transpose(order) for panel in panels]
-        held, places = self.held(moved[0]), panels.reshape(len(panels), *moved[0].shape)
-        yield from zip([*moved, held], [held, *places], strict=True)
+        moved = panels.transpose(0, *[axis + 1 for axis in order])
+        place = held = self.held(moved[0])
+        for panel, freed in zip(moved, panels.reshape(moved.shape), strict=True):
+            yield panel, place
+            place = freed
+        yield held, place
 
-    def _exchanged(self, blocks: View, origins: list[int]) -> Copies:
+    def _exchanged(self, blocks: View, origin: Callable[[int], int]) -> Copies:
         """Give each place the dense block that is at its origin, one cycle at a time."""
-        waiting = {at: origin for at, origin in enumerate(origins) if at != origin}
-        while waiting:
-            cycle = [waiting.popitem()[1]]
-            while cycle[-1] in waiting:
-                cycle.append(waiting.pop(cycle[-1]))
-            for start in range(0, blocks.shape[1], self._room):
-                parts = [blocks[at, start : start + self._room] for at in cycle]
-                held = self.held(parts[0])
-                yield from zip([*parts, held], [held, *parts], strict=True)
+        for start in range(0, blocks.shape[1], self._room):
+            parts, is_filled = blocks[:, start : start + self._room], bytearray(len(blocks))
+            held = self.held(parts[0])
+            if self.is_rehearsal:
+                yield parts[0], held
+                continue
+            for first in range(len(blocks)):
+                if is_filled[first] or origin(first) == first:
+                    continue
+                at, place = first, held
+                while not is_filled[at]:
+                    yield (freed := parts[at]), place
+                    is_filled[at], at, place = True, origin(at), freed
+                yield held, place
 
     def _ragged(
         self, x: View, order: Shape, rows: int, columns: int, depth: int, least: int
@@ -210,19 +234,3 @@ def _merged(x: View, order: Shape) -> tuple[View, Shape]:
     stored = sorted(groups)
     shape = [math.prod(x.shape[axis] for axis in group) for group in stored]
     return x.reshape(shape), tuple(map(stored.index, groups))
-
-
-@contextlib.contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put off Python's signal handlers, any of which may raise, until the end."""
-    caught: list[tuple[Any, ...]] = []
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            handlers = {
-                n: own for n in signal.valid_signals() if callable(own := signal.getsignal(n))
-            }
-            stack.callback(lambda: [handlers[number](number, frame) for number, frame in caught])
-            for number, handler in handlers.items():
-                stack.callback(signal.signal, number, handler)
-                signal.signal(number, lambda *details: caught.append(details))
-        yield

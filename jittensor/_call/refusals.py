@@ -1,28 +1,36 @@
 """What follows a refusal by the entry point: an error that names the cause, or a second attempt."""
 
+import math
+import sys
 from typing import Any
 
 import numpy as np
-from numpy.exceptions import TooHardError
 from numpy.typing import NDArray
 
 from jittensor._arrays.kind import NUMPY, Allocator
 from jittensor._arrays.streams import Queue
 from jittensor._call.in_place import permute_in_place
 from jittensor._call.operation import ALONG, JOIN, PUT, RAGGED, STACK, Source
+from jittensor._call.overlap import beside, check_no_self_overlap, overwrites, written_files
+from jittensor._call.signals import uninterrupted
 from jittensor._checks import MismatchError, Shape, check_size, index_error, position
 from jittensor._devices.device import CPU
 from jittensor._dtypes import DType, movable
 from jittensor._geometry.views import View
 from jittensor._primitives.forms import along_error, ragged_error, shape_error
+from jittensor._stored.limit import get_memory_limit
+from jittensor._stored.temporary import temporary_array
 from jittensor_kernels import entry
 from jittensor_kernels.conversions import conversion_for
 from jittensor_kernels.entry import Refusal
 from jittensor_kernels.memory_views import Opaque
 from jittensor_kernels.structs import Reason
 
-_MAX_WORK = 100_000
-"""Whether two arrays share a byte can take exponential time. Past this we assume that they do."""
+_ALWAYS_IN_MEMORY = 1 << 20
+"""For a smaller temporary, finding the memory limit would take longer than the call."""
+
+_UNBROKEN_BYTES = 16 << 20
+"""Python's signal handlers never run during a smaller copy."""
 
 
 def recover(
@@ -34,36 +42,25 @@ def recover(
     table: Any,
     allocate: Allocator,
     queue: Any,
-    is_apart: bool | None = None,
+    checked: bool | None = None,
 ) -> View:
     """Return the result of `entry.run` on these arguments, which it has just refused."""
     reason = Reason(details[0])
     if reason is Reason.NEEDS_PAGING:
-        queue = Queue(CPU, [])
+        checked = True
     elif reason is Reason.INDEX_TYPE:
         form, x, axis, indices, *rest = source
         source = form, x, axis, native_indices(indices, _bound(source), axis), *rest
     elif reason is Reason.MAY_OVERLAP:
         check_no_self_overlap(dst)
-        is_apart = True
-        if any(may_share(x, dst) for x in _read_by(source)):
-            apart = queue.temporary if queue else NUMPY.allocator(CPU, None)
-            if not isinstance(source, tuple) and _permuted(source, dst, table, apart, queue):
-                return dst  # type: ignore[no-any-return]
-            if isinstance(source, tuple) and source[0] == PUT:
-                _, x, axis, indices, target = source
-                x = _run(x, None, dst.dtype, None, _of_array(table), apart, queue, None)
-                # A GPU copies its indices as it checks them.
-                indices = indices if isinstance(indices, Opaque) else indices.copy()
-                source = PUT, x, axis, indices, target
-            else:
-                source = _run(source, shape, dst.dtype, None, table, apart, queue, None)
-            shape = table = None
+        if overwrites(dst, _read_by(source)):
+            return _read_first(source, shape, dst, table, allocate, queue)
+        checked = False
     else:
         raise _error(
             reason, details[1], details[2], details[3:], source, shape, dtype, dst
         ) from None
-    return _run(source, shape, dtype, dst, table, allocate, queue, is_apart)
+    return _run(source, shape, dtype, dst, table, allocate, queue, checked)
 
 
 def _run(*arguments: Any) -> View:
@@ -74,17 +71,50 @@ def _run(*arguments: Any) -> View:
     return result
 
 
-def _permuted(x: View, dst: View, table: Any, apart: Any, queue: Queue | None) -> bool:
+def _read_first(
+    source: Any, shape: Shape | None, dst: View, table: Any, allocate: Allocator, queue: Any
+) -> View:
+    """Overwrite an input. Whatever can fail comes before the first write, and signals wait."""
+    files = written_files(dst)
+    most = get_memory_limit() if files and dst.nbytes > _ALWAYS_IN_MEMORY else sys.maxsize
+    apart: Any = queue.temporary if queue else NUMPY.allocator(CPU, None)
+    if not isinstance(source, tuple) and _permuted(source, dst, table, most, apart, queue):
+        return dst
+
+    def temporary(shape: Shape, dtype: DType) -> View:
+        fits = math.prod(shape) * dtype.itemsize <= most or files[0].origin is None
+        return (apart if fits else temporary_array)(shape, dtype)
+
+    if isinstance(source, tuple) and source[0] == PUT:
+        _, x, axis, indices, target = source
+        held = _run(x, None, dst.dtype, None, _of_array(table), temporary, queue, None)
+        # A GPU copies its indices as it checks them.
+        source = PUT, held, axis, indices if isinstance(indices, Opaque) else indices.copy(), target
+    else:
+        source = held = _run(source, shape, dst.dtype, None, table, temporary, queue, None)
+    if not files and (queue or held.nbytes < _UNBROKEN_BYTES):
+        return _run(source, None, None, dst, None, allocate, queue, True)
+    _run(source, None, None, dst, None, allocate, CPU.load, True)
+    with uninterrupted():
+        return _run(source, None, None, dst, None, allocate, None, True)
+
+
+def _permuted(x: View, dst: View, table: Any, most: int, apart: Any, queue: Queue | None) -> bool:
+    device = queue.device if queue else CPU
+
     def allocate(shape: Shape, dtype: DType) -> View:
         scratch: View = apart(shape, dtype)
         if queue:
             queue(0, scratch)  # Its parts do not name their owner.
         return scratch[...]
 
+    def load(src: View, part: View, scaling: Any) -> View:
+        return _run(src, None, None, part, scaling, None, device.load, True)
+
     def copy(src: View, part: View, scaling: Any) -> View:
         return _run(src, None, None, part, scaling, None, queue, True)
 
-    return permute_in_place(x, dst, table, allocate, copy)
+    return permute_in_place(beside(x, dst), dst, table, most // 2, allocate, load, copy)
 
 
 def _inputs(source: Source) -> tuple[View, ...]:
@@ -190,24 +220,3 @@ def native_indices(indices: NDArray[Any], extent: int, axis: int) -> NDArray[Any
     if indices.dtype.kind not in "iu":
         raise TypeError(f"indices must be integers, not {indices.dtype}") from None
     return indices.astype(indices.dtype.newbyteorder("="))
-
-
-def check_no_self_overlap(out: View) -> None:
-    rest = out
-    # Two positions that collide first differ on some axis, and can be shifted to start it at 0.
-    for _ in out.shape if out.nbytes else ():
-        if may_share(rest[:1], rest[1:]):
-            raise ValueError(
-                f"cannot write to shape {out.shape} with strides {out.strides}, whose "
-                f"{out.dtype.itemsize}-byte items overlap one another: use an array that gives "
-                "each item its own memory"
-            ) from None
-        rest = rest[0, ...]
-
-
-def may_share(first: View, second: View) -> bool:
-    """NumPy solves this from addresses and strides, reading nothing."""
-    try:
-        return bool(np.shares_memory(first, second, max_work=_MAX_WORK))  # type: ignore[arg-type]
-    except (TooHardError, OverflowError):
-        return True

@@ -104,6 +104,11 @@ class CudaDevice:
             for other in others:
                 gpu.order(stream, other)
 
+    def load(self, first: int, result: View) -> None:
+        # Tables are not sent, since no kernel is chosen by their addresses.
+        phases, addresses = exported(first, address_of(result), lambda _: 0, lambda *_: 0)
+        self._backend.prepare(phases).load(addresses)
+
     def order(self, first: int, then: int, lent: object = None) -> None:
         self.gpu.order(first, then)
         if lent is not None:

@@ -44,6 +44,9 @@ class Device(Protocol):
     def run(self, first: int, result: View, streams: Sequence[int], held: list[object]) -> None:
         """Run a call's moves in order with the work on `streams`, and hold `held` meanwhile."""
 
+    def load(self, first: int, result: View) -> None:
+        """Load the kernels that `run` would need for these moves, and write nothing."""
+
     def order(self, first: int, then: int, lent: object = None) -> None:
         """Make stream `then` wait for stream `first`, and the release of `lent` wait for both."""
 
@@ -80,9 +83,12 @@ class Cpu:
         return False
 
     def run(self, first: int, result: View, streams: Sequence[int], held: list[object]) -> None:
-        """The engine runs moves itself, all but those that must be cut into boxes for paging."""
         phases, addresses = exported(first, address_of(result), address_of, _in_place)
         backend_for(self.name).prepare(phases).run(addresses)
+
+    def load(self, first: int, result: View) -> None:
+        backend: Any = backend_for(self.name)
+        backend.load(first)
 
     def order(self, first: int, then: int, lent: object = None) -> None:
         """Work on the CPU has ended when its call returns."""

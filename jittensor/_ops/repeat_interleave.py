@@ -11,7 +11,7 @@ from jittensor._annotations import Axis, DTypeLike, Indices, Numbers
 from jittensor._arrays.kinds import kind_of
 from jittensor._call.call import call, routed
 from jittensor._call.operation import CUT, JOIN, PICK, Operation, Recipe, Source
-from jittensor._call.refusals import may_share
+from jittensor._call.overlap import overwrites
 from jittensor._call.scaling import Scaling, scaling_of
 from jittensor._checks import SYMBOLS, Shape, brief, check_size, integer
 from jittensor._devices.device import CPU
@@ -133,9 +133,7 @@ def _in_batches(operation: Operation, x: Any, args: Any, out: Any, dtype: Any, s
     shape = replaced(view.shape, axis, _total(view, axis, counts))
     result = call(_UNFILLED, x, (shape, axis), out, dtype, scaling)
     dst = kind_of(result).read(result)
-    if not (dst and dst.view.flags.writeable) or any(
-        may_share(y, dst.view) for y in (view, counts)
-    ):
+    if not (dst and dst.view.flags.writeable) or overwrites(dst.view, (view, counts)):
         return call(operation, x, args, out, dtype, scaling)
     tagged = dataclasses.replace(operation, fixed_tag=(tag,))
     along = scaling and scaling.length and axis_of(scaling.dim, view.ndim, tag) == axis

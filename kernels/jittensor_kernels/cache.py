@@ -25,7 +25,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _OWN_NAME = r"[0-9a-f]{32}\.(kernel|[0-9a-f]{16})"
 """An entry, or the draft of one. The folder may hold other programs' files too."""
 
-_NOT_COMPILED = {"__pycache__", "paging"}
+_NOT_COMPILED = {"__pycache__"}
 
 _written = 0
 """Bytes stored since room was last made."""

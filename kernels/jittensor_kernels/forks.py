@@ -25,7 +25,7 @@ def loading() -> Iterator[None]:
     global _depth
     with contextlib.ExitStack() as afterwards, _loading:
         if not _depth:
-            _hold_signals(afterwards)
+            hold_handlers(afterwards)
         _depth += 1
         try:
             yield
@@ -33,7 +33,7 @@ def loading() -> Iterator[None]:
             _depth -= 1
 
 
-def _hold_signals(afterwards: contextlib.ExitStack) -> None:
+def hold_handlers(afterwards: contextlib.ExitStack) -> None:
     """Note the signals that Python handles, and call their handlers when `afterwards` closes."""
     handlers = {n: each for n in range(1, signal.NSIG) if callable(each := signal.getsignal(n))}
     late = afterwards.enter_context(contextlib.ExitStack())

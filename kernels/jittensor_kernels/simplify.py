@@ -33,25 +33,6 @@ def merge(loops: Iterable[Loop]) -> tuple[Loop, ...]:
     return tuple(merged)
 
 
-def absorb_run(move: Move) -> Move:
-    """Make the innermost loop of a simplified move part of the item, if both sides are dense in it.
-
-    An RGB pixel becomes a 3-byte item, and a contiguous copy one item with no loops.
-    """
-    if move.conversion or move.dst_loops is not None or not move.loops:
-        return move
-    inner = move.loops[-1]
-    if inner[1:] != (move.itemsize, move.itemsize, 0, 0):
-        return move
-    return move._replace(loops=move.loops[:-1], itemsize=move.itemsize * inner.extent)
-
-
-def transposes(move: Move) -> bool:
-    """Whether a simplified move reads in another order than it writes."""
-    steps = [abs(loop.src) for loop in move.loops if loop.src]
-    return steps != sorted(steps, reverse=True)
-
-
 def _write_forwards(move: Move) -> Move:
     if all(loop.dst >= 0 for loop in move.loops):
         return move

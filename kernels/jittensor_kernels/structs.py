@@ -11,12 +11,18 @@ HEADER = object.__basicsize__
 """Its last word is the object's type."""
 TUPLE_HEADER = tuple.__basicsize__
 
+VIEWED_OBJECT = 6
+"""The word after a memoryview's header that `PyMemoryView_GET_BASE` reads."""
+
 MAX_RANK = 64
-WRITEABLE = 0x400
+OWNS_DATA, WRITEABLE = 0x4, 0x400
 HOLDS_OBJECTS = 0x01
 
 LARGE_TENSOR_BYTES = 4 << 20
 """From here on, Python makes a PyTorch result, and asks for huge pages."""
+
+FAULT_BYTES = 64 << 10
+"""One page fault on a file maps about so many bytes."""
 
 
 class DtypeStruct(Record):
@@ -49,6 +55,9 @@ class Known(Record):
     list_type: int
     float_type: int
     int_type: int
+    bytes_type: int
+    bytearray_type: int
+    memoryview_type: int
     uint8: int
     float32: int
     float64: int
@@ -58,6 +67,8 @@ class Known(Record):
     refusal_type: int
     conversion_for: int
     """Takes two dtypes and whether there is a scale, and returns an `ItemConversion`."""
+    paging_bytes: Words
+    """A call on borrowed memory that could bring in more bytes than this is for Python."""
     execute: int
     engine: int
 

@@ -70,20 +70,8 @@ def test_indices_are_read_in_their_own_type_and_clamped(name, width, how, thread
     assert np.array_equal(dst, expected)
 
 
-def test_a_huge_transposition_is_handed_back_unwritten():
-    src, dst = np.ones(1 << 16, np.uint8), np.zeros(1 << 16, np.uint8)
-    copy, transposition = Move((), 1 << 16), transposing([256, 256], [1, 0], 1)
-    with runtime.overridden(huge_bytes=1000):
-        for moves, outcome in ([copy, transposition], Outcome.HUGE), ([copy], Outcome.DONE):
-            assert not dst.any()
-            words = Marshalled([moves]).bound_to([dst.ctypes.data, src.ctypes.data])
-            assert execute(words) == outcome
-    assert dst.all()
-
-
-@pytest.mark.parametrize("huge_bytes", [runtime.HUGE_BYTES, 40_000], ids=["whole", "paged"])
 @pytest.mark.parametrize("name", ["ragged", "split", "converted tiles", "a scale an item"])
-def test_whichever_kernel_fails_to_load_nothing_is_written(name, huge_bytes):
+def test_whichever_kernel_fails_to_load_nothing_is_written(name):
     buffers = [np.full(1 << 20, 0x3C * number, np.uint8) for number in range(3)]
     addresses = [buffer.ctypes.data for buffer in buffers]
     loads_left = failures = 0
@@ -98,7 +86,7 @@ def test_whichever_kernel_fails_to_load_nothing_is_written(name, huge_bytes):
     for allowed in range(20):
         table, loads_left = np.zeros(len(Family) * VARIANTS, np.int64), allowed
         changes = {"kernels": Words(table.ctypes.data), "load": id(load_a_few)}
-        with runtime.overridden(**changes, huge_bytes=huge_bytes, forced_traffic=Traffic.STREAMED):
+        with runtime.overridden(**changes, forced_traffic=Traffic.STREAMED):
             try:
                 CpuBackend().prepare([[Move((), 64)], [CASES[name][0]]]).run(addresses)
             except OSError:

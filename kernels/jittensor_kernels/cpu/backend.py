@@ -14,12 +14,8 @@ from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.explain import explain_phases
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.marshal import Marshalled
-from jittensor_kernels.cpu.paging import windows
 from jittensor_kernels.cpu.records import Phase, Purpose, State, Traffic
-from jittensor_kernels.move import Move
-from jittensor_kernels.simplify import simplify
 
-_NEVER = 2**63 - 1
 _StateBytes = ctypes.c_char * State.nbytes
 
 
@@ -67,14 +63,21 @@ class CpuProgram:
         if not self._moves.buffer_count:
             return
         words = self._moves.bound_to(addresses)
-        own = _StateBytes.from_buffer_copy(_StateBytes.from_address(runtime.state.address))
-        state = State(ctypes.addressof(own))
-        state.purpose, state.report, state.huge_bytes = purpose, report, _NEVER
+        own, state = _own_state(purpose)
+        state.report = report
         if self._traffic:
             state.forced_traffic = self._traffic
         if processor:
             runtime.describe_processor(state, processor)
-        _native_execute()(state.address, address_of(words), 0)
+        _native_execute()(ctypes.addressof(own), address_of(words), 0)
+
+
+def _own_state(purpose: Purpose) -> tuple[Any, State]:
+    """Return a copy of the process's state for one call: its memory, and the record in that."""
+    own = _StateBytes.from_buffer_copy(_StateBytes.from_address(runtime.state.address))
+    state = State(ctypes.addressof(own))
+    state.purpose = purpose
+    return own, state
 
 
 @functools.cache
@@ -83,47 +86,14 @@ def _native_execute() -> Callable[[int, int, int], int]:
     return ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 4)(runtime.entry_point()[0])
 
 
-def _load(move: Move, addresses: Sequence[int]) -> None:
-    CpuProgram([[move]]).load(addresses)
-
-
-def _run(move: Move, addresses: Sequence[int]) -> None:
-    CpuProgram([[move]]).run(addresses)
-
-
-class PagedProgram:
-    """Moves of which some may be larger than memory. Those run window by window."""
-
-    def __init__(self, phases: Phases) -> None:
-        self._moves = [simplify(move) for moves in phases for move in moves]
-
-    def run(self, addresses: Sequence[int], owners: object = None, stream: int = 0) -> None:
-        cuts = [
-            (x, windows.PagedMove(x, addresses) if windows.is_huge_transposition(x) else None)
-            for x in self._moves
-        ]
-        # A kernel that fails to load must leave nothing written.
-        for move, paged in cuts:
-            if paged:
-                paged.load(_load)
-            else:
-                _load(move, addresses)
-        for move, paged in cuts:
-            if paged:
-                paged.run(_run)
-            else:
-                _run(move, addresses)
-
-    def explain(self) -> str:
-        whole = "\n".join(CpuProgram([[move]]).explain() for move in self._moves)
-        return f"{whole}\nin windows that fit in memory, which suits mapped files"
-
-
 class CpuBackend:
-    def prepare(self, phases: Phases) -> CpuProgram | PagedProgram:
-        if any(windows.is_huge_transposition(move) for moves in phases for move in moves):
-            return PagedProgram(phases)
+    def prepare(self, phases: Phases) -> CpuProgram:
         return CpuProgram(phases)
+
+    def load(self, first: int) -> None:
+        """Load the kernels and start the threads for the entry's moves, and touch no buffer."""
+        own, _ = _own_state(Purpose.LOAD)
+        _native_execute()(ctypes.addressof(own), first, 0)
 
     def allocate(self, nbytes: int, stream: int = 0) -> HostMemory:
         owner = np.empty(nbytes + LINE, np.uint8)

@@ -24,12 +24,18 @@ def cpu_quota() -> int | None:
 
 
 def free_memory() -> int:
-    """Return how many bytes of files Linux could keep in memory for us, and elsewhere 0."""
+    """Return how many more bytes Linux could give us, and elsewhere 0.
+
+    Cached files count as free. Shared memory and tmpfs do not, since they have no disk to go to.
+    """
     rooms = [1024 * _figure(ROOT / "proc/meminfo", r"^MemAvailable: +(\d+)")]
     for folder in _group_folders("memory"):
         for name in "memory.max", "memory.high", "memory.limit_in_bytes":
             if limit := _figure(folder / name, r"^(\d+)"):
-                rooms.append(limit - _figure(folder / "memory.stat", r"^(?:anon|total_rss) (\d+)"))
+                stat = folder / "memory.stat"
+                private = _figure(stat, r"^(?:anon|total_rss) (\d+)")
+                shared = _figure(stat, r"^total_shmem (\d+)") or _figure(stat, r"^shmem (\d+)")
+                rooms.append(limit - private - shared)
     return max(0, min(rooms))
 
 

@@ -74,8 +74,6 @@ class Outcome(enum.IntEnum):
 
     RAISED = -1
     DONE = 0
-    HUGE = 1
-    """Nothing was written, since a move is a huge transposition that `paging` must cut up."""
 
 
 class Offsets(Record):
@@ -227,8 +225,6 @@ class State(Record):
     l2_bytes: int
     l3_bytes: int
 
-    huge_bytes: int
-    """A transposition of more is left to `paging`."""
     huge_page: int
     chunk_bytes: int
     chunks_between_signals: int

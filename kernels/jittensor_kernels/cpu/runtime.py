@@ -20,7 +20,6 @@ from jittensor_kernels.cpu.threads.count import allowed_threads
 from jittensor_kernels.cpu.threads.workers import workers
 from jittensor_kernels.record import WORD, Words, fields, permanent
 
-HUGE_BYTES = 256 << 20
 HUGE_PAGE = 2 << 20
 CHUNK_BYTES = 512 << 10
 CHUNKS_BETWEEN_SIGNALS = 4096
@@ -81,7 +80,7 @@ def _new_state() -> State:
     for function in _load, _start_threads:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(function))
     record.load, record.start_threads = id(_load), id(_start_threads)
-    record.huge_bytes, record.huge_page = HUGE_BYTES, HUGE_PAGE
+    record.huge_page = HUGE_PAGE
     record.chunk_bytes, record.chunks_between_signals = CHUNK_BYTES, CHUNKS_BETWEEN_SIGNALS
     describe_processor(record, host())
     return record

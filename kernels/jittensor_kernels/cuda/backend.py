@@ -200,6 +200,11 @@ class CudaProgram:
             if owners is not None:
                 device.hold(owners, stream)
 
+    def load(self, addresses: Sequence[int]) -> None:
+        """Compile and load the kernels of a run, and queue nothing."""
+        for group in self._groups:
+            gpu(self._index).load(_calls(group, addresses))
+
     def explain(self) -> str:
         if not self._groups:
             return "nothing to move, so no kernel runs"

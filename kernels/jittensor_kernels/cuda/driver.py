@@ -218,13 +218,16 @@ class DriverGpu:
         # Machine code suits one architecture, so the driver compiles the PTX for a newer one.
         return code if target == self.capability else code._replace(cubin=b"")
 
+    def load(self, calls: Sequence[Invocation]) -> None:
+        for launch, _, _ in calls:
+            if launch.variant not in self._functions:
+                self._load(launch.variant)
+
     def launch(self, calls: Sequence[Invocation], stream: int) -> None:
         if self._caller_is_capturing() and not self._is_capturing(stream):
             raise _unrecordable("runs on a stream that is not being captured")
+        self.load(calls)
         functions = self._functions
-        for launch, _, _ in calls:
-            if launch.variant not in functions:
-                self._load(launch.variant)
         parameters = ctypes.addressof(self._parameters)
         _call(cu.cuCtxPushCurrent, self.context)
         try:

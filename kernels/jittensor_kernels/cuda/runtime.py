@@ -69,6 +69,9 @@ class Gpu(Protocol):
     def compile(self, variant: "GpuVariant") -> object:
         """Put a kernel for this GPU in the disk cache."""
 
+    def load(self, calls: Sequence["Invocation"]) -> None:
+        """Compile and load the kernels of these calls."""
+
     def launch(self, calls: Sequence["Invocation"], stream: int) -> None:
         """Queue kernels in order. All are compiled and loaded before the first is queued."""
 

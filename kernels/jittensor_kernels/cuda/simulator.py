@@ -66,6 +66,10 @@ class SimulatedGpu:
 
             return kernel_for(variant)
 
+    def load(self, calls: Sequence[Invocation]) -> None:
+        for launch, _, _ in calls:
+            self.compile(launch.variant)
+
     def launch(self, calls: Sequence[Invocation], stream: int) -> None:
         for launch, members, arguments in calls:
             kernel = self.compile(launch.variant)

@@ -21,6 +21,7 @@ from jittensor_kernels.structs import (
     HEADER,
     HOLDS_OBJECTS,
     TUPLE_HEADER,
+    VIEWED_OBJECT,
     WRITEABLE,
     ArrayStruct,
     DtypeStruct,
@@ -57,15 +58,21 @@ def permanent_words(nbytes: int) -> int:
     return address_of(words)
 
 
+paging_bytes = Words(permanent_words(WORD))
+"""The word that `Known.paging_bytes` points to. The front end sets it from its memory limit."""
+paging_bytes[0] = sys.maxsize
+
+
 def _check_structs() -> None:
     base = np.zeros((4, 6), ">i2")
     sample, number = base[1:, ::2], 1.5
     array, dtype = ArrayStruct(id(sample) + HEADER), DtypeStruct(id(sample.dtype) + HEADER)
-    entries = (base, sample)
+    entries, view = (base, sample), memoryview(base)
     # A pointer is followed only once the fields beside it have proved right.
     if not (
         Words(id(entries) + HEADER)[0] == len(entries)
         and Words(id(entries) + TUPLE_HEADER)[1] == id(sample)
+        and Words(id(view) + HEADER)[VIEWED_OBJECT] == id(base)
         and Words(id(sample) + HEADER)[-1] == id(np.ndarray)
         and ctypes.c_double.from_address(id(number) + HEADER).value == number
         and (array.data, array.rank & 0xFF) == (sample.ctypes.data, 2)
@@ -86,10 +93,11 @@ def _known() -> NDArray[np.int64]:
     _check_structs()
     words = np.zeros(Known.nbytes // WORD, np.int64)
     known = Known(address_of(words))
+    kinds = np.ndarray, tuple, list, float, int, bytes, bytearray, memoryview
     things = {
         "none": None,
         "false": False,
-        **{f"{kind.__name__}_type": kind for kind in (np.ndarray, tuple, list, float, int)},
+        **{f"{kind.__name__}_type": kind for kind in kinds},
         **{name: np.dtype(name) for name in ("uint8", "float32", "float64")},
         "refusal_type": Refusal,
         "conversion_for": conversion_for,
@@ -98,7 +106,7 @@ def _known() -> NDArray[np.int64]:
         setattr(known, name, immortal(thing))
     functions = Words(capsule_pointer(np._core.multiarray._ARRAY_API, None))  # type: ignore[attr-defined]
     known.new_array, known.set_base = functions[_NEW_FROM_DESCR], functions[_SET_BASE_OBJECT]
-    known.are_equivalent = functions[_EQUIV_TYPES]
+    known.are_equivalent, known.paging_bytes = functions[_EQUIV_TYPES], paging_bytes
     return words
 
 

@@ -6,10 +6,7 @@ from jittensor_kernels.cpu.engine import cpython
 from jittensor_kernels.cpu.engine.chunks import run_chunk, store_fence
 from jittensor_kernels.cpu.engine.nests import (
     bytes_touched,
-    dst_itemsize,
-    positions,
     simplify,
-    transposes,
     writes_lines,
 )
 from jittensor_kernels.cpu.engine.phases import phases_of, useful_threads
@@ -73,23 +70,13 @@ def _close_workspace(work: Workspace) -> None:
 
 
 @njit_inline
-def _is_huge_transposition(state: State, move: NativeMove) -> bool:
-    nbytes = positions(move.loops, move.depth) * max(move.itemsize, dst_itemsize(move))
-    is_plain = not move.bound | move.dst_loops.address | move.packed_loop.address
-    return nbytes > state.huge_bytes and is_plain and transposes(move)
-
-
-@njit_inline
 def _schedule(work: Workspace, first: NativeMove) -> Phase:
-    """Return the first phase, which is null if a move has to be paged."""
+    """Return the first phase."""
     state, move = work.state, first
     count, touched, shortest_item, interleave = 0, 0, PAGE, False
     while move.address:
         simplify(move)
-        own = bytes_touched(move)
-        if own > state.huge_bytes and _is_huge_transposition(state, move):
-            return Phase(0)
-        count, touched = count + 1, touched + own
+        count, touched = count + 1, touched + bytes_touched(move)
         shortest_item = min(shortest_item, move.itemsize)
         interleave = interleave or (move.depth != 0 and not writes_lines(move))
         move = next_move(move)
@@ -164,12 +151,12 @@ def _execute(state: State, first: NativeMove, openmp: OpenMP, fence: int) -> int
     work.openmp, work.openmp_worker = openmp, 0
     phase = _schedule(work, first)
     lead = _start_threads(work, phase)
-    if phase.address and not work.failed:
+    if not work.failed:
         if state.purpose == Purpose.RUN:
             _run(work, phase, lead, fence)
         elif state.purpose == Purpose.EXPLAIN:
             ask_python(work, state.report, phase.address)
-    outcome = Outcome.RAISED if work.failed else Outcome.DONE if phase.address else Outcome.HUGE
+    outcome = Outcome.RAISED if work.failed else Outcome.DONE
     _close_workspace(work)
     return outcome
 

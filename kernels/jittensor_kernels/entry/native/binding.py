@@ -18,6 +18,7 @@ from jittensor_kernels.cpu.engine.workspace import clear
 from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.cpu.moves import BoundMove, NativeLoop, NativeMove
 from jittensor_kernels.cpu.simd.memory import stack_space
+from jittensor_kernels.entry.native.mapped import may_be_mapped
 from jittensor_kernels.entry.native.objects import (
     array,
     count_of,
@@ -27,7 +28,7 @@ from jittensor_kernels.entry.native.objects import (
     span,
 )
 from jittensor_kernels.record import WORD, Record, Words
-from jittensor_kernels.structs import MAX_RANK, ArrayStruct, Known, Reason
+from jittensor_kernels.structs import MAX_RANK, ArrayStruct, Exchange, Known, Reason
 
 PAIR_SHIFT = 40
 """Where a conversion's code has the bytes of a (scale, bias) pair."""
@@ -67,6 +68,12 @@ class Binding(Record):
     out_low: int
     out_high: int
     """The bytes of the result, if an input may lie among them."""
+    minds_files: bool
+    """Whether the arrays are on the host, and the caller has not yet looked for mapped files."""
+    out_may_be_mapped: bool
+    any_may_be_mapped: bool
+    exchange: Exchange
+    """That of the library whose arrays these are, or null."""
     pairs: ArrayStruct
     narrow_pairs: int
     """The same as float32, once they are needed."""
@@ -165,8 +172,13 @@ def add_loop(move: NativeMove, extent: int, src: int, dst: int, coef: int, index
 
 @njit_inline
 def meets_result(binding: Binding, x: ArrayStruct) -> bool:
+    """Say whether an input may share bytes with the result, and note if it may be mapped."""
+    is_mapped = binding.minds_files and may_be_mapped(binding.known, binding.exchange, x)
+    binding.any_may_be_mapped |= is_mapped
     if binding.out_low == binding.out_high:
         return False
+    if is_mapped and binding.out_may_be_mapped:
+        return True
     low, high = span(x.data, rank_of(x), x.shape, x.strides, dtype_struct(x.dtype).itemsize)
     return low < binding.out_high and binding.out_low < high
 

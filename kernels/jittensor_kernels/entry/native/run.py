@@ -1,4 +1,4 @@
-"""`run(source, shape, dtype, out, scaling, allocate, queue, is_apart)`: one whole call.
+"""`run(source, shape, dtype, out, scaling, allocate, queue, checked)`: one whole call.
 
 It checks everything, makes the result unless `out` is given, binds the moves, runs them, and
 returns the result. Or it raises `Refusal`, and nothing is written. All but `source` may be None:
@@ -11,7 +11,8 @@ returns the result. Or it raises `Refusal`, and nothing is written. All but `sou
                a NumPy result is aligned. A pair is the address of an `Exchange`, which makes a
                small result, and a function for the rest
     queue      takes the first move's address and the result, in place of the CPU's engine
-    is_apart   the caller has made sure that `out` overlaps neither itself nor an input
+    checked    False if the caller has made sure that `out` overlaps neither itself nor an input.
+               True if the call also needs no paging, whatever its size
 """
 
 from collections.abc import Callable
@@ -38,6 +39,7 @@ from jittensor_kernels.entry.native.binding import (
     pass_from,
 )
 from jittensor_kernels.entry.native.borders import bind_padded, bind_ragged, measure_ragged
+from jittensor_kernels.entry.native.mapped import may_be_mapped, needs_paging
 from jittensor_kernels.entry.native.objects import (
     array,
     call_for_byte,
@@ -103,7 +105,7 @@ class Arguments(Record):
     scaling: int
     allocate: int
     queue: int
-    is_apart: int
+    checked: int
 
 
 class Attempt(Binding):
@@ -228,12 +230,14 @@ def _take_out(attempt: Attempt, given: Arguments, nbytes: int) -> Reason:
     for axis in range(wanted.rank):
         if out.shape[axis] != wanted.shape[axis]:
             return Reason.OUT_SHAPE
-    if nbytes and given.is_apart == attempt.known.none:
+    if nbytes and given.checked == attempt.known.none:
         if not _is_nested(out, itemsize):
             return Reason.MAY_OVERLAP
         attempt.out_low, attempt.out_high = span(
             out.data, wanted.rank, out.shape, out.strides, itemsize
         )
+    if attempt.minds_files and may_be_mapped(attempt.known, attempt.exchange, out):
+        attempt.out_may_be_mapped = attempt.any_may_be_mapped = True
     attempt.result = kept(given.out)
     return Reason.NONE
 
@@ -368,9 +372,11 @@ def _bind(attempt: Attempt, given: Arguments, numbering: int) -> Reason:
 @njit_inline
 def _start(attempt: Attempt, queue: int) -> Reason:
     known = attempt.known
+    if attempt.any_may_be_mapped and needs_paging(known, attempt.first):
+        return Reason.NEEDS_PAGING
     if queue == known.none:
         outcome = call_for_word(known.execute, known.engine, attempt.first, attempt.openmp)
-        return Reason.RAISED if outcome < 0 else Reason.NEEDS_PAGING if outcome else Reason.NONE
+        return Reason.RAISED if outcome < 0 else Reason.NONE
     words = Words(argument_space())
     words[0], words[1] = new_integer(attempt.first.address), attempt.result
     outcome = vectorcall(queue, words, 2, 0) if words[0] else 0
@@ -383,7 +389,10 @@ def _start(attempt: Attempt, queue: int) -> Reason:
 def _attempt(attempt: Attempt, given: Arguments) -> Reason:
     numbering = 0
     if type_of(given.allocate) == attempt.known.tuple_type:
-        attempt.openmp = Exchange(integer_value(entries(given.allocate)[0])).openmp
+        attempt.exchange = Exchange(integer_value(entries(given.allocate)[0]))
+        attempt.openmp = attempt.exchange.openmp
+    is_checked = given.checked != attempt.known.none and given.checked != attempt.known.false
+    attempt.minds_files = given.queue == attempt.known.none and not is_checked
     if given.scaling != attempt.known.none:
         scaling = entries(given.scaling)
         attempt.pairs, attempt.numbers = array(scaling[0]), integer_value(scaling[2])

@@ -1,0 +1,1 @@
+"""Arrays in files and datasets: the memory limit, and copies that stream within it."""

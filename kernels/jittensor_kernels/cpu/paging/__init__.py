@@ -1,1 +1,0 @@
-"""Copies between files that may be larger than memory."""

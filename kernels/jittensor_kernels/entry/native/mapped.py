@@ -1,0 +1,79 @@
+"""Finds the calls whose arrays may be mapped from files, at no cost to ordinary memory.
+
+Two such arrays can share bytes at different addresses, and one can be larger than memory. Only the
+system knows, so the entry refuses these calls, and Python asks it.
+"""
+
+from jittensor_kernels.cpu.engine.nests import dst_itemsize
+from jittensor_kernels.cpu.engine.walk import larger, next_move, smaller
+from jittensor_kernels.cpu.jit import helper, subroutine
+from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.entry.native.objects import array, header, type_of
+from jittensor_kernels.record import Words
+from jittensor_kernels.structs import (
+    FAULT_BYTES,
+    OWNS_DATA,
+    VIEWED_OBJECT,
+    ArrayStruct,
+    Exchange,
+    Known,
+)
+
+
+@helper
+def _is_allocated_tensor(exchange: Exchange, x: int) -> bool:
+    """PyTorch keeps a deleter and its argument after the data pointer, in either order.
+
+    Only for memory from its own allocator is that argument the data pointer again.
+    """
+    if not exchange.address:
+        return False
+    if type_of(x) != exchange.tensor_type and type_of(x) != exchange.parameter_type:
+        return False
+    storage = Words(Words(x + exchange.body_at)[0] + exchange.storage_at)[0]
+    pointer = Words(storage + exchange.start_at)
+    return storage != 0 and (pointer[1] == pointer[0] or pointer[2] == pointer[0])
+
+
+@subroutine
+def may_be_mapped(known: Known, exchange: Exchange, x: ArrayStruct) -> bool:
+    """Say whether `x` is in memory that Python, NumPy and `exchange`'s library did not allocate."""
+    while not x.flags & OWNS_DATA:
+        base = x.base
+        if base and type_of(base) == known.memoryview_type:
+            base = Words(base + header())[VIEWED_OBJECT]
+        if not base:
+            return True
+        kind = type_of(base)
+        if kind != known.ndarray_type:
+            is_bytes = (kind == known.bytes_type) | (kind == known.bytearray_type)
+            return not is_bytes and not _is_allocated_tensor(exchange, base)
+        x = array(base)
+    return False
+
+
+@helper
+def _paged_bytes(move: NativeMove, writes: bool) -> int:
+    """Estimate how many bytes the page faults on one side of a move could bring in."""
+    picked = abs(move.pick_dst if writes else move.pick_src)
+    run = dst_itemsize(move) if writes else move.itemsize
+    runs, reach = 1, run + move.bound * picked
+    for number in range(move.depth):
+        loop = move.loops[number]
+        stride = abs(loop.dst if writes else loop.src)
+        reach += stride * (loop.extent - 1)
+        if stride >= FAULT_BYTES or (picked != 0 and loop.index != 0):
+            runs *= loop.extent
+        else:
+            run += stride * (loop.extent - 1)
+    return smaller(reach, runs * (run + FAULT_BYTES))
+
+
+@subroutine
+def needs_paging(known: Known, move: NativeMove) -> bool:
+    """Say whether any move from this one on could bring in more than a call may hold."""
+    while move.address:
+        if larger(_paged_bytes(move, False), _paged_bytes(move, True)) > known.paging_bytes[0]:
+            return True
+        move = next_move(move)
+    return False
