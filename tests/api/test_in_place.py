@@ -87,7 +87,7 @@ def test_an_interrupt_waits_for_the_end(monkeypatch):
     expected, out, calls = x.T.copy(), x.reshape(701, 600), []
 
     def interrupted(*arguments):
-        calls.append(None)
+        calls.extend([None] * (arguments[6] is None))  # With a queue, it only loads kernels.
         if len(calls) in (5, 9):
             signal.raise_signal(signal.SIGINT)
         return run(*arguments)

@@ -67,7 +67,7 @@ def _check_structs() -> None:
     base = np.zeros((4, 6), ">i2")
     sample, number = base[1:, ::2], 1.5
     array, dtype = ArrayStruct(id(sample) + HEADER), DtypeStruct(id(sample.dtype) + HEADER)
-    entries, view = (base, sample), memoryview(base)
+    entries, view = (base, sample), base.data
     # A pointer is followed only once the fields beside it have proved right.
     if not (
         Words(id(entries) + HEADER)[0] == len(entries)
