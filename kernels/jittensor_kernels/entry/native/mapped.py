@@ -5,13 +5,14 @@ system knows, so the entry refuses these calls, and Python asks it.
 """
 
 from jittensor_kernels.cpu.engine.nests import dst_itemsize
-from jittensor_kernels.cpu.engine.walk import larger, next_move, smaller
-from jittensor_kernels.cpu.jit import helper, subroutine
+from jittensor_kernels.cpu.engine.walk import next_move
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
-from jittensor_kernels.entry.native.objects import array, header, type_of
+from jittensor_kernels.entry.native.objects import array, type_of
 from jittensor_kernels.record import Words
 from jittensor_kernels.structs import (
     FAULT_BYTES,
+    HEADER,
     OWNS_DATA,
     VIEWED_OBJECT,
     ArrayStruct,
@@ -20,7 +21,7 @@ from jittensor_kernels.structs import (
 )
 
 
-@helper
+@njit_inline
 def _is_allocated_tensor(exchange: Exchange, x: int) -> bool:
     """PyTorch keeps a deleter and its argument after the data pointer, in either order.
 
@@ -35,13 +36,13 @@ def _is_allocated_tensor(exchange: Exchange, x: int) -> bool:
     return storage != 0 and (pointer[1] == pointer[0] or pointer[2] == pointer[0])
 
 
-@subroutine
+@njit
 def may_be_mapped(known: Known, exchange: Exchange, x: ArrayStruct) -> bool:
     """Say whether `x` is in memory that Python, NumPy and `exchange`'s library did not allocate."""
     while not x.flags & OWNS_DATA:
         base = x.base
         if base and type_of(base) == known.memoryview_type:
-            base = Words(base + header())[VIEWED_OBJECT]
+            base = Words(base + HEADER)[VIEWED_OBJECT]
         if not base:
             return True
         kind = type_of(base)
@@ -52,7 +53,7 @@ def may_be_mapped(known: Known, exchange: Exchange, x: ArrayStruct) -> bool:
     return False
 
 
-@helper
+@njit_inline
 def _paged_bytes(move: NativeMove, writes: bool) -> int:
     """Estimate how many bytes the page faults on one side of a move could bring in."""
     picked = abs(move.pick_dst if writes else move.pick_src)
@@ -66,14 +67,14 @@ def _paged_bytes(move: NativeMove, writes: bool) -> int:
             runs *= loop.extent
         else:
             run += stride * (loop.extent - 1)
-    return smaller(reach, runs * (run + FAULT_BYTES))
+    return min(reach, runs * (run + FAULT_BYTES))
 
 
-@subroutine
+@njit
 def needs_paging(known: Known, move: NativeMove) -> bool:
     """Say whether any move from this one on could bring in more than a call may hold."""
     while move.address:
-        if larger(_paged_bytes(move, False), _paged_bytes(move, True)) > known.paging_bytes[0]:
+        if max(_paged_bytes(move, False), _paged_bytes(move, True)) > known.paging_bytes[0]:
             return True
         move = next_move(move)
     return False
