@@ -33,12 +33,6 @@ def _jax() -> Kind:
     return JaxKind()
 
 
-def _cupy() -> Kind:
-    from jittensor._arrays.cupy_arrays import CupyKind
-
-    return CupyKind()
-
-
 def _dask() -> Kind:
     from jittensor._interop.dask.graph import DaskKind
 
@@ -55,6 +49,5 @@ register_library("torch", "SymFloat", _symbols)
 register_library("jittensor._interop.torch.tracing", "TracedSize", _symbols)
 register_library("torch.fx", "Proxy", _fx)
 register_library("jax", "Array", _jax)
-register_library("cupy", "ndarray", _cupy)
 register_library("dask.array", "Array", _dask)
 register_trait(is_dataset, DatasetKind())

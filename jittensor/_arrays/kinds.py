@@ -52,3 +52,13 @@ def _find(x: object) -> Kind:
         if theirs and isinstance(x, theirs):
             return _registered.setdefault(theirs, make())
     return next((kind for fits, kind in _traits if fits(x)), _UNKNOWN)
+
+
+def _cupy() -> Kind:
+    from jittensor._arrays.cupy_arrays import CupyKind
+
+    return CupyKind()
+
+
+# A Dask worker imports none of the public names, and its chunks may be CuPy's.
+register_library("cupy", "ndarray", _cupy)

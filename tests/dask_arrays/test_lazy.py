@@ -102,6 +102,7 @@ def test_a_call_reads_nothing_and_keeps_the_cuts_that_it_can(function, args, kwa
         ((10**5, 10**5), 10**4, lambda x: jt.roll(x, 12345)),
         ((1000, 1000), 1000, lambda x: jt.tile(x, (100, 100))),
         ((3,), 3, lambda x: jt.repeat_interleave(x, 10**9, 0)),
+        ((10**5,), 10**4, lambda x: jt.repeat_interleave(x, np.arange(10**5), 0)),
         ((10**4, 10**4), 10**4, lambda x: jt.repeat(x, "h w -> (h 4) (w 4)")),
         ((10**9,), 10**8, lambda x: jt.unfold(x, 0, 400, 40)),
         ((10**5, 10**5), 10**4, lambda x: jt.take_along_dim(x, np.zeros((10**5, 2), int), 1)),
@@ -124,6 +125,17 @@ def test_index_copy_gives_an_updated_array():
         rows = ragged(rng, source) if seed % 2 else source
         check(jt.index_copy(lazy, dim, indices, rows), expected)
         same(target, before)
+
+
+@pytest.mark.parametrize("limit", ["128MiB", "100B"])
+def test_a_count_for_each_entry(limit):
+    rng = random.Random(limit)
+    for _ in range(10):
+        x = arange(3, 9, dtype="f4")
+        counts, scale = rng.choices([0, 0, 1, 2, 30], k=9), np.arange(9, dtype="f4")
+        with dask.config.set({"array.chunk-size": limit}):
+            result = jt.repeat_interleave(ragged(rng, x), counts, -1, scale=scale, scale_dim=1)
+        check(result, (x * scale).repeat(counts, 1))
 
 
 def test_merging_frames_of_separate_videos_keeps_their_chunks():

@@ -1,10 +1,6 @@
 """Dask arrays. Nothing here is imported until one is passed in.
 
-`graph` checks a call as a whole. `reordering` or `assembling` then divides it into calls on single
-chunks, which a `Chunks` makes into tasks, or into a blockwise layer where chunk gives chunk.
+`graph` checks a call, and walks its tree of primitives with the rules in `steps`, `forms` and
+`padding`. Most view steps only make views of the chunks, and our kernels copy those once, at the
+end. `layouts` and `quantizing` replace whole operations. We use only Dask's public names.
 """
-
-import importlib
-
-# A worker comes here by opening a task's pickle, and its chunks may be of any library.
-importlib.import_module("jittensor._libraries")

@@ -1,4 +1,4 @@
-"""One input of a lazy call, and the tasks that read its chunks."""
+"""A Dask array on its way through a call, and the tasks that read its chunks."""
 
 import bisect
 import dataclasses
@@ -6,97 +6,90 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
-from dask.blockwise import BlockIndex, blockwise
 from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
 
-from jittensor._call.call import Request, call
+from jittensor._call.call import call
 from jittensor._call.operation import Operation
 from jittensor._call.scaling import Scaling
 from jittensor._checks import Shape
 from jittensor._dtypes import DType
-from jittensor._geometry.axes import numbered_axis
-from jittensor._geometry.layout import Layout
-from jittensor._geometry.tags import Tag
+from jittensor._ops.copy import COPY
 from jittensor_kernels.cpu.threads.count import single_threaded
 
 Box = Sequence[range]
-"""Indices of each axis of an input, all inside one chunk. They may run backwards."""
+"""Indices of each axis of an array, all inside one chunk. They may step, or run backwards."""
 
-GraphEntry = tuple[Any, ...]
+Task = tuple[Any, ...]
 """A function and its arguments, or another chunk's key, as Dask's graphs have them."""
 
-
-class Whole(NamedTuple):
-    """What the whole call gives."""
-
-    shape: Shape
-    tag: Tag | None = None
+Arguments = Callable[[Box, Shape], tuple[Any, Scaling | None]]
+"""Takes a whole chunk and the shape that it is to become, and gives a call's `args` and scaling."""
 
 
-class Chunked(NamedTuple):
-    """A result: its chunks' lengths along each axis, and their tasks in row-major order."""
-
-    chunks: Sequence[Shape]
-    tasks: list[GraphEntry]
-    arrays: list[Any]
-    """The Dask arrays that the tasks read."""
-    earlier: dict[Any, GraphEntry] | None = None
-    """Other tasks that they read, by key."""
+def run(
+    operation: Operation, x: Any, args: Any, dtype: Any = None, scaling: Scaling | None = None
+) -> Any:
+    """Make a call inside a task. It gets one thread, since Dask runs a task on each core."""
+    with single_threaded():
+        return call(operation, x, args, None, dtype, scaling)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class ChunkCall:
-    request: Request
-    window: tuple[slice, ...] | None = None
+class _WindowCall:
+    """Runs an operation on a window of a chunk. With no operation, it gives a view."""
+
+    window: tuple[slice, ...]
+    operation: Operation | None = None
+    args: Any = None
+    dtype: DType | None = None
+    scaling: Scaling | None = None
 
     def __call__(self, chunk: Any) -> Any:
-        operation, _, args, _, dtype, scaling = self.request
-        # Dask already runs one task on each core.
-        with single_threaded():
-            part = chunk[self.window] if self.window else chunk
-            return call(
-                operation, (part,) if operation.takes_list else part, args, None, dtype, scaling
-            )
+        part = chunk[self.window] if self.window else chunk
+        if self.operation is None:
+            return part
+        x = (part,) if self.operation.takes_list else part
+        return run(self.operation, x, self.args, self.dtype, self.scaling)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _BlockCall:
     """The call for any chunk of a blockwise layer. Each task works out its own arguments."""
 
-    operation: Operation
-    args: Callable[[Box, Shape], Any]
+    operation: Operation | None
+    arguments: Arguments
     dtype: DType
-    scaling: Scaling | None
-    layout: Layout | None
     spans: list[list[range]]
-    result_axes: list[int | None]
+    axes: Sequence[int | None]
     chunks: Sequence[Shape]
 
-    def __call__(self, chunk: Any, place: tuple[int, ...]) -> Any:
-        while isinstance(chunk, list):  # an axis that the result lacks
-            (chunk,) = chunk
-        pairs = zip(self.spans, self.result_axes, strict=True)
-        box = [own[0 if axis is None else place[axis]] for own, axis in pairs]
-        args = self.args(box, tuple([own[n] for own, n in zip(self.chunks, place, strict=True)]))
-        scaling = _scaling_in(box, self.scaling, self.layout)
-        return ChunkCall(Request(self.operation, None, args, None, self.dtype, scaling))(chunk)
+    def __call__(self, chunk: Any, block_id: Shape) -> Any:
+        box = [own[number] for own, number in zip(self.spans, block_id, strict=True)]
+        pairs = zip(self.chunks, self.axes, strict=True)
+        shape = tuple([own[0 if axis is None else block_id[axis]] for own, axis in pairs])
+        if self.operation is None:
+            return chunk.reshape(shape)
+        args, scaling = self.arguments(box, shape)
+        return run(self.operation, chunk, args, self.dtype, scaling)
 
 
 @dataclasses.dataclass(frozen=True)
 class Chunks:
+    """A Dask array, with the conversion that the first kernel to read it will apply."""
+
     array: Any
     dtype: DType
     """The dtype of the result."""
     scaling: Scaling | None = None
-    layout: Layout | None = None
-    """What the letter of `scale_dim` refers to."""
+    is_copy: bool = False
+    """Whether our kernels wrote its chunks, which are then converted, dense and fit to return."""
 
     @functools.cached_property
     def edges(self) -> list[list[int]]:
@@ -122,72 +115,160 @@ class Chunks:
 
     def rechunked(self, edges: Sequence[Iterable[int]]) -> "Chunks":
         chunks = tuple(lengths(spans_between(axis)) or (0,) for axis in edges)
-        return dataclasses.replace(self, array=self.array.rechunk(chunks))
+        if chunks == self.array.chunks:
+            return self
+        return Chunks(self.array.rechunk(chunks), self.dtype, self.scaling)
 
-    def task(self, box: Box, operation: Operation, args: Any) -> GraphEntry:
-        """Return the task that runs an operation on one box."""
-        position, window, is_whole = [], [], True
+    def beside(self, axis: int) -> int:
+        """Return the most items that a chunk has at one index of an axis."""
+        return largest_chunk(self.edges[:axis] + self.edges[axis + 1 :])
+
+    def with_room_for(self, axis: int, length: int) -> "Chunks":
+        """Cut the other axes until a worker has room for `length` indices of this one."""
+        edges = list(self.edges)
+        for other, extent in enumerate(self.shape):
+            excess = self.excess([*edges[:axis], [0, length], *edges[axis + 1 :]])
+            if other != axis and excess > 1:
+                step = max(longest(edges[other]) // excess, 1)
+                edges[other] = [*range(0, extent, step), extent]
+        return self.rechunked(edges)
+
+    def copied(self) -> "Chunks":
+        return self if self.is_copy else self.each_chunk(COPY, None)
+
+    def converted(self) -> "Chunks":
+        return self.copied() if self.scaling or self.dtype != self.array.dtype else self
+
+    def viewed(self, view: Callable[["Chunks"], Any], axes: Sequence[int | None]) -> "Chunks":
+        """Take a view of the array, whose axes are these of the input, unchanged, or else None."""
+        scaling = self.scaling
+        if scaling and scaling.dim is not None:
+            if scaling.dim not in axes:  # The coefficients could not follow their items.
+                return self.copied().viewed(view, axes)
+            scaling = Scaling(scaling.pairs, axes.index(scaling.dim))
+        return Chunks(view(self), self.dtype, scaling)
+
+    def windowed(self, spans: Sequence[Sequence[range]]) -> "Chunks":
+        """Return views of the chunks, with a chunk for each combination of spans."""
+        scaling = self.scaling
+        if scaling and isinstance(scaling.dim, int):
+            pairs = [scaling.pairs[_as_slice(span, 0)] for span in spans[scaling.dim]]
+            scaling = Scaling(np.concatenate(pairs), scaling.dim)
+        tasks = [self.task(box) for box in itertools.product(*spans)]
+        chunks = list(map(lengths, spans))
+        array = _as_array("window", spans, chunks, tasks, [self], self.array.dtype, {})
+        return Chunks(array, self.dtype, scaling)
+
+    def task(self, box: Box, operation: Operation | None = None, args: Any = None) -> Task:
+        """Return the task that runs an operation on one box, or else takes a view of it."""
+        position, window = [], []
         for span, edges in zip(box, self.edges, strict=True):
             number = min(bisect.bisect(edges, span.start), len(edges) - 1) - 1
             position.append(number)
             window.append(_as_slice(span, edges[number]))
-            is_whole &= span == range(edges[number], edges[number + 1])
-        scaling = _scaling_in(box, self.scaling, self.layout)
-        request = Request(operation, None, args, None, self.dtype, scaling)
-        return ChunkCall(request, None if is_whole else tuple(window)), (self.array.name, *position)
+        how = (operation, args, self.dtype, scaling_in(box, self.scaling)) if operation else ()
+        return _WindowCall(tuple(window), *how), (self.array.name, *position)
+
+    def each_chunk(self, operation: Operation, args: Any) -> "Chunks":
+        """Run an operation that keeps the shape on every chunk."""
+        arguments = functools.partial(_fixed, args, self.scaling)
+        array = self.blockwise(range(len(self.shape)), self.array.chunks, operation, arguments)
+        return Chunks(array, self.dtype, is_copy=True)
 
     def blockwise(
         self,
-        result_axes: list[int | None],
+        axes: Sequence[int | None],
         chunks: Sequence[Shape],
-        operation: Operation,
-        args: Callable[[Box, Shape], Any],
+        operation: Operation | None,
+        arguments: Arguments,
     ) -> Any:
-        """Return the array whose every chunk is an operation on one whole chunk of this one.
+        """Return the array whose every chunk is an operation on one chunk, or a reshaped view.
 
-        Each axis is cut as its entry of `result_axes` is, or else is whole. `args` gives the
-        arguments for a box and the shape that it is to become, and must be fit to pickle.
+        Each of its axes is cut as its entry of `axes` is, or else is whole, as are the axes that
+        it lacks. Dask can fuse such a layer with its neighbours, and builds only the tasks in use.
         """
-        x, rank, counts = self.array, len(chunks), tuple(map(len, chunks))
-        how = args, self.dtype, self.scaling, self.layout, self.spans(), result_axes, chunks
-        name = f"jittensor_{operation.name}-{tokenize(x.name, *how)}"
-        own = tuple(rank + n if axis is None else axis for n, axis in enumerate(result_axes))
-        indices = tuple(range(rank))
-        layer = blockwise(
-            _BlockCall(operation, *how),
-            name,
-            indices,
-            *(x.name, own, BlockIndex(counts), indices),
-            numblocks={x.name: x.numblocks},
-            new_axes={axis: chunks[axis] for axis in indices if axis not in own},
+        x, dtype = self.array, self.dtype if operation else self.array.dtype
+        spans = [[range(*ends) for ends in itertools.pairwise(own)] for own in self.edges]
+        how = arguments, dtype, spans, axes, chunks
+        label = operation.name if operation else "view"
+        name = f"jittensor_{label}-{tokenize(x.name, *how)}"
+        meta = da.utils.meta_from_array(x, x.ndim, dtype)
+        each: Any = _BlockCall(operation, *how)
+        if not x.ndim:  # Older releases of Dask mistake an empty `block_id` for a task.
+            each = functools.partial(_at_no_place, each)
+        if list(axes) == list(range(x.ndim)):
+            return x.map_blocks(each, name=name, chunks=chunks, meta=meta)
+        # `map_blocks` tells a task its place, and `blockwise` then gives the grid its new axes.
+        labels = [x.ndim + n if axis is None else axis for n, axis in enumerate(axes)]
+        return da.blockwise(
+            _only_chunk,
+            labels,
+            x.map_blocks(each, name=f"unplaced_{name}", meta=meta),
+            range(x.ndim),
+            name=name,
+            new_axes={label: 1 for label in labels if label >= x.ndim},
+            adjust_chunks=dict(zip(labels, chunks, strict=True)),
+            align_arrays=False,
+            meta=da.utils.meta_from_array(x, len(chunks), dtype),
         )
-        return as_array(name, layer, [x], chunks, self.dtype)
 
 
-def as_array(name: str, layer: Any, inputs: list[Any], chunks: Any, dtype: DType) -> Any:
-    graph = HighLevelGraph.from_collections(name, layer, inputs)
-    meta = da.utils.meta_from_array(inputs[0], len(chunks), dtype)
-    return da.Array(graph, name, tuple(chunks), meta=meta)
+def assembled(
+    primitive: tuple[Any, ...],
+    chunks: Sequence[Shape],
+    tasks: list[Task],
+    inputs: Sequence[Chunks],
+    earlier: dict[Any, Task] | None = None,
+) -> Chunks:
+    """Return the result of kernels' tasks, in row-major order. They may read `earlier` by key."""
+    label, dtype = type(primitive).__name__.lower(), inputs[0].dtype
+    how = tuple(primitive), str(dtype), [x.scaling for x in inputs]
+    array = _as_array(label, how, chunks, tasks, inputs, dtype, earlier or {})
+    return Chunks(array, dtype, is_copy=True)
+
+
+def _as_array(
+    label: str,
+    how: object,
+    chunks: Sequence[Shape],
+    tasks: list[Task],
+    inputs: Sequence[Chunks],
+    dtype: DType,
+    earlier: dict[Any, Task],
+) -> Any:
+    arrays = [x.array for x in inputs]
+    # The chunks depend on Dask's settings too.
+    name = f"jittensor_{label}-{tokenize(how, [x.name for x in arrays], chunks)}"
+    keys = itertools.product([name], *[range(len(own)) for own in chunks])
+    layer = dict(zip(keys, tasks, strict=True)) | earlier
+    meta = da.utils.meta_from_array(arrays[0], len(chunks), dtype)
+    return da.Array(HighLevelGraph.from_collections(name, layer, arrays), name, chunks, meta=meta)
+
+
+def _at_no_place(each: _BlockCall, chunk: Any) -> Any:
+    return each(chunk, ())
+
+
+def _only_chunk(chunk: Any) -> Any:
+    while isinstance(chunk, list):  # Dask gives a list for each axis that the result lacks.
+        (chunk,) = chunk
+    return chunk
+
+
+def _fixed(args: Any, scaling: Scaling | None, box: Box, shape: Shape) -> Any:
+    return args, scaling_in(box, scaling)
+
+
+def scaling_in(box: Box, scaling: Scaling | None) -> Scaling | None:
+    if scaling is None or not isinstance(scaling.dim, int):
+        return scaling
+    pairs = scaling.pairs[_as_slice(box[scaling.dim], 0)]
+    return Scaling(np.ascontiguousarray(pairs), scaling.dim)
 
 
 def _as_slice(span: range, origin: int) -> slice:
     stop = span.stop - origin
     return slice(span.start - origin, None if stop < 0 else stop, span.step)
-
-
-def _scaling_in(box: Box, scaling: Scaling | None, layout: Layout | None) -> Scaling | None:
-    if scaling is None or scaling.length is None:
-        return scaling
-    if isinstance(scaling.dim, str):
-        assert layout
-        axis, weight = layout._digits(scaling.dim.upper())[0]
-        return scaling_between(scaling, box[axis].start * weight, box[axis].stop * weight)
-    span = box[numbered_axis(scaling.dim, len(box))]
-    return scaling._replace(pairs=np.ascontiguousarray(scaling.pairs[_as_slice(span, 0)]))
-
-
-def scaling_between(scaling: Scaling, start: int, stop: int) -> Scaling:
-    return scaling if scaling.length is None else scaling._replace(pairs=scaling.pairs[start:stop])
 
 
 def spans_between(edges: Iterable[int]) -> list[range]:

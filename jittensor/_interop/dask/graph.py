@@ -1,13 +1,11 @@
 """Turns a call on Dask arrays into a Dask array."""
 
-import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.base import tokenize
 
 from jittensor._arrays.kind import Kind
 from jittensor._arrays.kinds import kind_of
@@ -16,37 +14,41 @@ from jittensor._arrays.operand import Operand, of_ndarray
 from jittensor._arrays.transfer import host_values
 from jittensor._call.call import Request
 from jittensor._call.inference import infer, settled
-from jittensor._call.scaling import FollowedScaling
-from jittensor._checks import MismatchError
+from jittensor._call.scaling import FollowedScaling, Scaling
+from jittensor._checks import MismatchError, Shape
 from jittensor._devices.device import CPU
+from jittensor._dtypes import DType
+from jittensor._geometry.axes import axis_of
 from jittensor._geometry.views import View, imagined
-from jittensor._interop.dask import assembling, quantizing, reordering, spreading
-from jittensor._interop.dask.chunks import Chunked, Chunks, Whole, as_array
-from jittensor._ops.concat import CONCAT
+from jittensor._interop.dask import forms, layouts, padding, quantizing, steps
+from jittensor._interop.dask.chunks import Chunks
+from jittensor._ops.copy import COPY_IN_ORDER
+from jittensor._ops.normalize import NORMALIZE
+from jittensor._ops.repeat_interleave import REPEAT_INTERLEAVE
+from jittensor._ops.to_layout import TO_LAYOUT
+from jittensor._primitives import forms as form
+from jittensor._primitives import steps as step
+from jittensor._primitives.expression import Expression, unknown
+from jittensor_kernels.address import address_of
+from jittensor_kernels.memory_views import ORIGIN
 
-_OF_ONE: dict[str, Callable[..., Any]] = {
-    "copy": reordering.copy,
-    "flip": reordering.flip,
-    "permute": reordering.permute,
-    "reshape": reordering.reshape,
-    "select": reordering.select,
-    "rearrange": reordering.rearrange,
-    "normalize": reordering.to_layout,
-    "to_layout": reordering.to_layout,
-    "index_select": assembling.index_select,
-    "pad": spreading.pad,
-    "roll": spreading.roll,
-    "tile": spreading.tile,
-    "repeat": spreading.repeat,
-    "repeat_interleave": spreading.repeat_interleave,
-    "unfold": spreading.unfold,
-    "take_along_dim": spreading.take_along_dim,
-}
-_OF_MANY: dict[str, Callable[..., Any]] = {
-    "concat": assembling.concat,
-    "stack": assembling.stack,
-    "pad_stack": spreading.pad_stack,
-    "index_copy": spreading.index_copy,
+_RULES: dict[type, Callable[..., Chunks]] = {
+    step.Reshape: steps.reshape,
+    step.Transpose: steps.transpose,
+    step.Slice: steps.sliced,
+    step.Select: steps.select,
+    step.Flip: steps.flip,
+    step.Broadcast: steps.broadcast,
+    step.Windows: steps.windows,
+    step.Diagonal: steps.diagonal,
+    form.Gather: forms.gather,
+    form.GatherAlong: forms.gather_along,
+    form.Scatter: forms.scatter,
+    form.Join: forms.join,
+    form.Stack: forms.stack,
+    form.Roll: forms.roll,
+    form.Repeat: forms.repeat,
+    form.Padded: padding.padded,
 }
 
 
@@ -61,12 +63,18 @@ class DaskKind(Kind):
         return None
 
     def outline(self, x: Any) -> Operand:
+        if hasattr(x, "expr"):
+            raise TypeError(
+                "Dask's experimental array.query-planning setting is on, and its arrays lack what "
+                "jittensor needs: turn it off before dask.array is imported"
+            )
         if any(map(math.isnan, x.shape)):
             raise ValueError(
                 f"a Dask array of shape {x.shape} has chunks of unknown size: "
                 "call its compute_chunk_sizes() first"
             )
-        kind_of(x._meta).describe(x._meta)  # refuses what its chunks would be refused for
+        sample = da.utils.meta_from_array(x)
+        kind_of(sample).describe(sample)  # refuses what its chunks would be refused for
         return Operand(imagined(tuple(map(int, x.shape)), x.dtype), None, CPU, None)
 
     def defer(self, request: Request) -> Any:
@@ -88,28 +96,61 @@ class DaskKind(Kind):
             x if isinstance(x, da.Array) else da.from_array(host_values(x), -1)
             for x in (given if operation.takes_list else [given])
         ]
-        result, tag, _, _ = infer(request, list(map(self.outline, arrays)))
+        outlines = list(map(self.outline, arrays))
+        result, tag, _, _ = infer(request, outlines)
         if not result.size:
-            return da.empty_like(arrays[0], dtype=result.dtype, shape=result.shape, chunks=-1)
-        if operation.takes_list and operation.name not in _OF_MANY:
-            if {x.dtype for x in arrays} == {np.result_type(arrays[0].dtype)}:
-                arrays = [da.stack(arrays)]
-            else:  # Dask would promote them, or change their byte order, by NumPy's rules.
-                joining = Request(CONCAT, [x[None] for x in arrays], 0, None, result.dtype, scaling)
-                arrays, scaling = [self.defer(joining)], None
-        sources = [Chunks(x, result.dtype, scaling) for x in arrays]
-        if operation.name in _OF_MANY:
-            chunked = _OF_MANY[operation.name](sources, Whole(result.shape, tag), args)
-        else:
-            chunked = _OF_ONE[operation.name](sources[0], Whole(result.shape, tag), args)
-        if not isinstance(chunked, Chunked):
-            return chunked
-        # The chunks depend on Dask's settings too.
-        token = tokenize(args, str(result.dtype), scaling, chunked.arrays, chunked.chunks)
-        return _as_array(f"jittensor_{operation.name}-{token}", chunked, result)
+            return _empty(arrays[0], result.shape, result.dtype)
+        if operation.name in (TO_LAYOUT.name, NORMALIZE.name):
+            assert tag
+            x = Chunks(arrays[0], result.dtype, scaling)
+            return layouts.to_layout(x, result.shape, tag, args)
+        views = [each.view for each in outlines]
+        scalings = _scalings(request, scaling, views)
+        inputs = [Chunks(x, result.dtype, own) for x, own in zip(arrays, scalings, strict=True)]
+        if operation.name == REPEAT_INTERLEAVE.name and np.size(args[0]) > 1:
+            # Its tree would have an index for each item of the result, or a node for each count.
+            counts = form.Repeat(axis_of(args[1] or 0, result.ndim), args[0])
+            return forms.repeat(counts, result.shape, inputs[0]).array
+        leaves = [Expression.of_input(n, x.shape, x.dtype) for n, x in enumerate(views)]
+        chunks = _evaluated(operation.expression(leaves, args), inputs)
+        if operation.order:
+            return chunks.each_chunk(COPY_IN_ORDER, operation.order(views[0], None, args)).array
+        return chunks.copied().array
 
 
-def _as_array(name: str, chunked: Chunked, result: View) -> Any:
-    keys = itertools.product([name], *[range(len(lengths)) for lengths in chunked.chunks])
-    layer = dict(zip(keys, chunked.tasks, strict=True)) | (chunked.earlier or {})
-    return as_array(name, layer, chunked.arrays, chunked.chunks, result.dtype)
+def _evaluated(expression: Expression, inputs: Sequence[Chunks]) -> Chunks:
+    primitive, shape = expression.primitive, expression.shape
+    if not expression.size:  # So no rule has to make an empty result.
+        return Chunks(_empty(inputs[0].array, shape, inputs[0].dtype), inputs[0].dtype)
+    if isinstance(primitive, form.Input):
+        return inputs[primitive.number]
+    if type(primitive) not in _RULES:
+        raise unknown(primitive, "Dask")
+    operands = [_evaluated(each, inputs) for each in expression.inputs]
+    return _RULES[type(primitive)](primitive, shape, *operands)
+
+
+def _empty(like: Any, shape: Shape, dtype: DType) -> Any:
+    return da.empty_like(like, dtype=dtype, shape=shape, chunks=-1)
+
+
+def _scalings(request: Request, scaling: Scaling | None, views: list[View]) -> list[Scaling | None]:
+    """Return each input's own coefficients: one pair, or one for each index of an axis."""
+    operation = request.operation
+    scalings: list[Scaling | None]
+    if scaling is None or scaling.length is None:
+        scalings = [scaling and Scaling(scaling.pairs)] * len(views)
+    elif operation.takes_list and operation.coefficient_index:
+        indices = operation.coefficient_index(tuple(views), None, request.args, scaling)
+        scalings = [_along_one_axis(scaling, index) for index in indices]
+    else:
+        scalings = [_along_one_axis(scaling, scaling.coefficient_index(views[0].shape, None))]
+    return [None, *scalings[1:]] if operation.updates else scalings
+
+
+def _along_one_axis(scaling: Scaling, index: View) -> Scaling:
+    pairs = scaling.pairs[address_of(index) - ORIGIN :]
+    for axis, (extent, stride) in enumerate(zip(index.shape, index.strides, strict=True)):
+        if stride and extent != 1:
+            return Scaling(pairs[:extent], axis)
+    return Scaling(pairs[0])
