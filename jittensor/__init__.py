@@ -37,11 +37,11 @@ def __getattr__(name: str) -> object:
     thing = getattr(home, name)
     # A pickle then names it here, and opening one in a new process comes through here too.
     thing.__module__ = __name__
-    twins = _importlib.import_module("jittensor._interop.torch.twins")
+    stubs = _importlib.import_module("jittensor._interop.torch.dynamo_stubs")
     if name in _FUNCTIONS:
-        twins.put_in_graph(thing)
+        stubs.put_in_graph(thing)
     elif not isinstance(thing, type):
-        twins.keep_out_of_graph(thing)
+        stubs.keep_out_of_graph(thing)
     return globals().setdefault(name, thing)
 
 

@@ -4,7 +4,7 @@ from jittensor._arrays.kind import Kind
 from jittensor._arrays.kinds import register, register_library, register_trait
 from jittensor._call.call import call
 from jittensor._interop.datasets import DatasetKind, is_dataset
-from jittensor._interop.torch.twins import keep_methods_out_of_graph, keep_out_of_graph
+from jittensor._interop.torch.dynamo_stubs import keep_methods_out_of_graph, keep_out_of_graph
 from jittensor._tensor.tensor import Tensor, TensorKind
 
 
@@ -28,7 +28,7 @@ def _fx() -> Kind:
 
 
 def _jax() -> Kind:
-    from jittensor._arrays.jax_arrays import JaxKind
+    from jittensor._interop.jax import JaxKind
 
     return JaxKind()
 
@@ -46,7 +46,6 @@ register(Tensor, Kind.on_gpu)
 register_library("torch", "Tensor", _pytorch)
 register_library("torch", "SymInt", _symbols)
 register_library("torch", "SymFloat", _symbols)
-register_library("jittensor._interop.torch.tracing", "TracedSize", _symbols)
 register_library("torch.fx", "Proxy", _fx)
 register_library("jax", "Array", _jax)
 register_library("dask.array", "Array", _dask)

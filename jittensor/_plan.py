@@ -18,7 +18,7 @@ from jittensor._checks import MismatchError, brief
 from jittensor._devices.cuda import Uploads, kept_uploads
 from jittensor._devices.device import CPU
 from jittensor._geometry.views import has_strides
-from jittensor._interop.torch.twins import keep_methods_out_of_graph
+from jittensor._interop.torch.dynamo_stubs import keep_methods_out_of_graph
 from jittensor._ops import FUNCTIONS
 from jittensor._ops.copy import COPY
 from jittensor._ops.rearrange import is_array_list

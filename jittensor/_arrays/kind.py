@@ -71,8 +71,8 @@ class Kind:
     def follow(self, request: Any) -> Any:
         """Return the result of a `Request` with an argument that PyTorch follows."""
         raise TypeError(
-            "PyTorch is tracing an argument or recording its gradient, so every input must be a "
-            "PyTorch tensor: convert the inputs, or pass the argument's detach()"
+            "an argument is being traced or differentiated, so every input must be a PyTorch "
+            "tensor or a JAX array, as it is: convert the inputs, or detach the argument"
         )
 
     def describe(self, x: Any) -> Operand:
@@ -111,6 +111,9 @@ class Kind:
 
     def lend(self, owner: Any) -> None:
         """Keep held memory where it is for as long as `owner` lives, since its address goes out."""
+
+    def check_writable(self, x: Any) -> None:
+        """Refuse a write that the library would, to an array whose memory a Tensor holds."""
 
     def written(self, x: Any) -> None:
         """Tell the library that the memory from `destination` has changed."""

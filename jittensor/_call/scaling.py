@@ -77,15 +77,11 @@ def scaled_axes(
     else:
         axis = axis_of(dim, len(shape))
         size, axes = shape[axis], [(axis, 1)]
-    check_length(length, size, dim, shape)
-    return axes
-
-
-def check_length(length: int | None, size: int, dim: Dim | None, shape: Shape) -> None:
     if length is not None and length != size:
         raise ValueError(
             f"scale and bias need {size} values along axis {dim!r} of shape {shape}, not {length}"
         )
+    return axes
 
 
 def scaling_of(scale: Any, bias: Any, scale_dim: Any) -> Scaling | FollowedScaling | None:

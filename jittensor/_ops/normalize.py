@@ -83,7 +83,8 @@ def normalize(
     operation = NORMALIZE_BYTES if value_range is None else NORMALIZE
     scaling: Scaling | FollowedScaling
     if pairs is None:
-        scaling = FollowedScaling(mean, std, "C", (low, high, swap_rb))
+        has_channels = any(getattr(each, "ndim", 0) for each in (mean, std))
+        scaling = FollowedScaling(mean, std, "C" if has_channels else None, (low, high, swap_rb))
     else:
         scaling = new_tuple(Scaling, (pairs, "C" if pairs.ndim > 1 else None))
     return call(operation, x, (layout, source, sizes, swap_rb), out, dtype, scaling)

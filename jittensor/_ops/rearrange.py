@@ -110,7 +110,8 @@ def list_index(views: tuple[View, ...], own: Tags, args: Any, scaling: Scaling) 
     if isinstance(scaling.dim, str):
         return shared_index(views, own, args, scaling)
     whole = scaling.coefficient_index((len(views), *views[0].shape), None)
-    return tuple([whole[number, ...] for number in range(len(views))])
+    # While tracing, an axis that the coefficients do not lie along has a size of 1.
+    return tuple([whole[number % whole.shape[0], ...] for number in range(len(views))])
 
 
 REARRANGE = Operation("rearrange", of_array)

@@ -668,7 +668,12 @@ class TensorKind(Kind):
     def __init__(self) -> None:
         self.on_host: Allocator = 0
 
-    describe = read = destination = staticmethod(_current)
+    describe = read = staticmethod(_current)
+
+    def destination(self, x: Tensor) -> Operand:
+        if type(owner := x._operand.owner) is not np.ndarray:
+            kind_of(owner).check_writable(owner)
+        return _current(x)
 
     def written(self, x: Tensor) -> None:
         if type(owner := x._operand.owner) is not np.ndarray:

@@ -141,4 +141,4 @@ def test_what_jax_cannot_give_or_hold_is_refused(jax):
     with pytest.raises(ValueError, match="read-only"):
         jt.copy(x, out=x)
     with pytest.raises(TypeError, match="jit"):
-        jax.jit(jt.copy)(x)
+        jax.jit(jt.Tensor)(x)

@@ -125,14 +125,15 @@ def test_dlpack_both_ways(shape):
 
 def test_a_jax_array_on_a_gpu_comes_back_through_dlpack(monkeypatch):
     jax = pytest.importorskip("jax")
-    from jittensor._arrays import jax_arrays, kinds
+    from jittensor._arrays import kinds
+    from jittensor._interop.jax import JaxKind
 
     class Array(SimpleNamespace):
         def devices(self):
             return [SimpleNamespace(platform="gpu")]
 
     x = on_gpu(arange(3, 4))
-    monkeypatch.setitem(kinds.known_kinds, Array, jax_arrays.JaxKind())
+    monkeypatch.setitem(kinds.known_kinds, Array, JaxKind())
     monkeypatch.setattr(jax.dlpack, "from_dlpack", lambda tensor: ["imported", tensor])
     array = Array(__dlpack__=x.__dlpack__, __dlpack_device__=x.__dlpack_device__)
     how, result = jt.permute(array, (1, 0))

@@ -11,6 +11,7 @@ import jittensor as jt
 from tests.pytorch.cases import CASES, PER_ROW, assert_same, sample
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+VIEWS = "alias", "detach", "permute", "select", "slice", "view"
 
 
 class Listening(TorchDispatchMode):
@@ -55,7 +56,7 @@ def test_kernels_run_both_ways(name):
     gradient = torch.ones_like(CASES[name](x))
     with Listening() as mode:
         torch.autograd.grad(CASES[name](x), x, gradient)
-    assert mode.names <= {"detach", "zero_", "empty_strided"}
+    assert mode.names <= {"empty", "empty_strided", "new_zeros", *VIEWS}
 
 
 def test_a_dual_keeps_its_tangent():

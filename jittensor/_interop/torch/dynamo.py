@@ -1,19 +1,20 @@
 """Under `torch.compile`, a call enters the graph whole, and is then traced on fake tensors."""
 
-import sys
 from collections.abc import Iterator, Mapping, ValuesView
 from typing import Any
 
 import numpy as np
 import torch
-from torch._dynamo.eval_frame import set_code_exec_strategy
-from torch._dynamo.types import FrameAction, FrameExecStrategy
 
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.layout import Layout
-from jittensor._interop.torch.replaced import watch_replaced
+from jittensor._interop.torch import private
+from jittensor._interop.torch.compiled import CompiledLibrary
+from jittensor._interop.torch.dynamo_stubs import IN_GRAPH, skip_own_frames
+from jittensor._interop.torch.standard import library_type
 
-_PACKAGE = sys.modules["jittensor"]
+_skip_frames = private.frame_skipper()
+_IS_SUPPORTED = _skip_frames is not None and hasattr(torch.compiler, "is_exporting")
 
 
 def compiled_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -54,23 +55,26 @@ def jittensor_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         # Dynamo leaves floats open, and these are checked.
         fixed = [float(x) if isinstance(x, torch.SymFloat | torch.SymInt) else x for x in ends]
         kwargs = {**kwargs, "value_range": fixed}
-    return _by_name(name, args, kwargs)
+    if not _IS_SUPPORTED:
+        raise RuntimeError(
+            f"jittensor cannot run under torch.compile or a strict export in PyTorch "
+            f"{torch.__version__}: it needs a release from {private.OLDEST_RELEASE} on"
+        )
+    if torch.compiler.is_exporting() or private.may_be_transforming():
+        return _by_name(name, args, kwargs)
+    before = library_type.set(CompiledLibrary)
+    try:
+        return _by_name(name, args, kwargs)
+    finally:
+        library_type.reset(before)
 
 
 def _by_name(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return getattr(_PACKAGE, name)(*args, **kwargs)
-
-
-def _skip_frame(function: Any) -> None:
-    """After a graph break, Dynamo would try again on the frame of the function itself."""
-    set_code_exec_strategy(function.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
-    if "." in function.__qualname__:
-        # Dynamo would resume by calling a method's twin without `self`. It has led us here.
-        vars(function).pop("_torchdynamo_inline", None)
-        function._torchdynamo_disable = True
+    return IN_GRAPH[name](*args, **kwargs)
 
 
 torch.compiler.assume_constant_result(_dtype_name)
 torch.compiler.allow_in_graph(jittensor_call)
 outside_graph = torch.compiler.disable(lambda function, args, kwargs: function(*args, **kwargs))
-watch_replaced(_skip_frame)
+if _skip_frames:
+    skip_own_frames(_skip_frames)

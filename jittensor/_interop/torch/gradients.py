@@ -1,7 +1,7 @@
-"""Eager calls that record a gradient. The backward pass is the recipe's moves, reversed.
+"""Eager calls that record a gradient. The backward pass is the operation's primitives, reversed.
 
-Where the gradient is itself followed, or `backward` has no way, PyTorch differentiates the call's
-standard operators instead. That gives every higher order.
+Where the gradient is itself followed, PyTorch differentiates the call's standard operators
+instead. That gives every higher order.
 """
 
 from collections.abc import Sequence
@@ -13,9 +13,12 @@ from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.operand import new_tuple
 from jittensor._call.call import Request, call
 from jittensor._call.inference import settled
+from jittensor._interop.lowering.calls import check_untagged, expressions_of
 from jittensor._interop.torch.backward import reversed_call
-from jittensor._interop.torch.standard import check_untagged, standard
-from jittensor._interop.torch.twins import keep_out_of_graph
+from jittensor._interop.torch.dynamo_stubs import keep_out_of_graph
+from jittensor._interop.torch.memory import torch_dtype
+from jittensor._interop.torch.standard import standard
+from jittensor._primitives.expression import Expression
 
 
 class JittensorMove(torch.autograd.Function):  # type: ignore[misc]
@@ -23,7 +26,7 @@ class JittensorMove(torch.autograd.Function):  # type: ignore[misc]
     def forward(context: Any, request: Request, *inputs: Any) -> Any:
         operation, x, args, _, dtype, scaling = request
         args = settled(args)
-        context.kept = operation, args, scaling, [(tuple(x.shape), x.dtype) for x in inputs]
+        context.kept = operation, args, scaling, expressions_of(inputs)
         return call(operation, x, args, None, dtype, scaling)
 
     @staticmethod
@@ -36,9 +39,9 @@ def _backward(kept: Any, gradient: Any, needed: Sequence[bool]) -> tuple[Any, ..
     request = new_tuple(Request, (operation, None, args, None, gradient.dtype, scaling))
     if gradient.layout is not torch.strided:
         gradient = gradient.to_dense()
-    is_followed = torch.is_grad_enabled() or kind_of(gradient).is_followed(gradient)
-    found = None if is_followed else reversed_call(request, inputs, gradient)
-    return None, *(found or _by_pytorch(request, inputs, gradient, needed[1:]))
+    if torch.is_grad_enabled() or kind_of(gradient).is_followed(gradient):
+        return None, *_by_pytorch(request, inputs, gradient, needed[1:])
+    return None, *reversed_call(request, inputs, gradient)
 
 
 keep_out_of_graph(_backward)
@@ -54,14 +57,16 @@ def differentiated(request: Request, inputs: Sequence[Any]) -> Any:
 
 
 def _by_pytorch(
-    request: Request, inputs: Sequence[Any], gradient: Any, needed: Sequence[bool]
+    request: Request, inputs: Sequence[Expression], gradient: Any, needed: Sequence[bool]
 ) -> list[Any]:
     """A move is linear, so its gradient is the same at zero as at the input, which is not kept."""
     is_followed = torch.is_grad_enabled()
     with torch.enable_grad():
         zeros = [
-            torch.zeros((), dtype=dtype, device=gradient.device, requires_grad=need).expand(shape)
-            for (shape, dtype), need in zip(inputs, needed, strict=True)
+            torch.zeros(
+                (), dtype=torch_dtype(x.dtype), device=gradient.device, requires_grad=need
+            ).expand(x.shape)
+            for x, need in zip(inputs, needed, strict=True)
         ]
         result = standard(
             request._replace(x=tuple(zeros) if request.operation.takes_list else zeros[0])

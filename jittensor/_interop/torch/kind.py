@@ -5,9 +5,8 @@ from typing import Any
 import torch
 
 from jittensor._arrays.kind import Kind
+from jittensor._arrays.kinds import register
 from jittensor._arrays.operand import Operand, new_tuple
-from jittensor._arrays.pytorch import TorchKind
-from jittensor._arrays.pytorch_exchange import exchange, may_be_watched
 from jittensor._arrays.transfer import argument_values
 from jittensor._call.call import Request
 from jittensor._call.scaling import FollowedScaling
@@ -15,10 +14,19 @@ from jittensor._devices.device import CPU
 from jittensor._devices.names import as_device
 from jittensor._dtypes import as_dtype, number_of
 from jittensor._geometry.views import imagined
+from jittensor._interop.lowering.low_precision import LOW_PRECISION
+from jittensor._interop.torch import private
+from jittensor._interop.torch.exchange import exchange
 from jittensor._interop.torch.gradients import differentiated
-from jittensor._interop.torch.low_precision import LOW_PRECISION
+from jittensor._interop.torch.memory import TorchKind, check_writable
 from jittensor._interop.torch.standard import standard
-from jittensor._interop.torch.tracing import as_tensor, has_tangent, is_symbolic, is_tracing
+from jittensor._interop.torch.tracing import (
+    TracedSize,
+    as_tensor,
+    has_tangent,
+    is_symbolic,
+    is_tracing,
+)
 from jittensor_kernels import entry
 from jittensor_kernels.number import MINIFLOATS
 
@@ -33,7 +41,7 @@ class FollowedKind(TorchKind):
             return None
         if (view := entry.views(x, self.exchange, False)) is not None:
             return new_tuple(Operand, (view, None, CPU, x))
-        if (may_be_watched() and is_tracing()) or is_symbolic(x):
+        if is_tracing() or is_symbolic(x):
             return None
         return self.describe(x.detach() if x.requires_grad else x)
 
@@ -54,12 +62,13 @@ class FollowedKind(TorchKind):
 
     def destination(self, x: Any) -> Operand:
         if (view := entry.views(x, self.exchange, False)) is not None:
+            check_writable(x)
             return new_tuple(Operand, (view, None, CPU, x))
         self._check_unwatched(x, "out= of a plain input")
         return super().destination(x)
 
     def _check_unwatched(self, x: Any, user: str) -> None:
-        if may_be_watched() and (is_tracing() or has_tangent(x)):
+        if is_tracing() or has_tangent(x):
             self.describe(x)  # It may have no memory at all.
             raise TypeError(
                 f"PyTorch is tracing this tensor or carrying its tangent, and cannot see {user} "
@@ -85,14 +94,14 @@ class FollowedKind(TorchKind):
                 if each.is_nested or each.layout is not torch.strided:
                     self.describe(each.detach())  # It says why not.
                 is_plain = is_plain and not is_symbolic(each)
-            is_plain = is_plain and not (may_be_watched() and is_tracing())
+            is_plain = is_plain and not is_tracing()
         if (
             is_plain
             and out is None
             and not operation.updates
             and (scaling is None or _is_linear(scaling, dtype, inputs[0]))
             and operation.name not in LOW_PRECISION
-            and not torch._C._are_functorch_transforms_active()
+            and not private.may_be_transforming()
         ):
             return differentiated(request, inputs)
         return standard(request)
@@ -109,6 +118,9 @@ class SymbolKind(Kind):
 
     def stacked(self, nested: Any, like: Any) -> Any:
         return _stacked(nested, "cpu")
+
+
+register(TracedSize, SymbolKind())
 
 
 def _is_linear(scaling: object, dtype: Any, x: Any) -> bool:

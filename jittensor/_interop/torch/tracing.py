@@ -1,48 +1,45 @@
 """Whether PyTorch is tracing, and what it puts in the place of tensors and sizes while it is."""
 
-import contextlib
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch.autograd import forward_ad
+from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
-from torch.utils import _pytree
 
-from jittensor._arrays.pytorch import torch_dtype
+from jittensor._interop.torch import private
+from jittensor._interop.torch.memory import torch_dtype
 from jittensor_kernels.conversions import is_extension
-
-_MODE, _KEY = torch._C._TorchDispatchModeKey, torch._C.DispatchKey
-_TRACERS = _MODE.PROXY, _MODE.FAKE, _MODE.FUNCTIONAL
-_WRAPPERS = sum(
-    torch._C.DispatchKeySet(key).raw_repr()
-    for key in (_KEY.Python, _KEY.FuncTorchBatched, _KEY.FuncTorchGradWrapper, _KEY.Functionalize)
-)
 
 
 def is_tracing() -> bool:
     """Say whether a graph is being recorded. Other dispatch modes, such as a counter, only look."""
-    return bool(
-        torch._C._is_tracing()
-        or any(torch._C._get_dispatch_mode(mode) for mode in _TRACERS)
-        or torch._ops._len_torch_dispatch_stack_pre_dispatch()
-    )
+    if not private.may_be_watched():
+        return False
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode  # It takes long to load.
+
+    is_recording = private.is_jit_tracing() or get_proxy_mode() is not None
+    # Fake and functional modes give tensors of their own classes.
+    return is_recording or type(torch.empty(0)) is not torch.Tensor
 
 
 def is_symbolic(x: Any) -> bool:
     """Say whether there is more to a tensor than its memory and its gradient, or no memory."""
-    return bool(
-        x.is_meta
-        or torch._C._dispatch_keys(x).raw_repr() & _WRAPPERS
-        or torch._C._functorch.is_legacy_batchedtensor(x)
-        or has_tangent(x)
-    )
+    if x.is_meta or type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return True
+    try:
+        x.untyped_storage().data_ptr()
+    except RuntimeError:  # The wrappers of `torch.func` have none, and nor has a sparse tensor.
+        return x.layout is torch.strided
+    return has_tangent(x)
 
 
 def has_tangent(x: Any) -> bool:
-    return bool(forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None)
+    # Forward mode has only one level.
+    return private.may_have_duals() and forward_ad.unpack_dual(x, level=0).tangent is not None
 
 
 def as_tensor(values: Any, device: Any) -> Any:
@@ -52,23 +49,12 @@ def as_tensor(values: Any, device: Any) -> Any:
     if isinstance(values, torch.SymInt | torch.SymFloat):
         dtype = torch.int64 if isinstance(values, torch.SymInt) else torch.float64
         return torch.ones((), dtype=dtype, device=device) * values
-    dtype = values.dtype.newbyteorder("=")
+    dtype = np.asarray(values).dtype.newbyteorder("=")
     # PyTorch reads none of ml_dtypes' types, whose values a float32 holds.
     values = np.array(values, np.float32 if is_extension(dtype) else dtype, order="C")
-    with _unrecorded():
+    with private.unrecorded():
         tensor = torch.tensor(values)
     return tensor.to(device, torch_dtype(dtype))
-
-
-@contextlib.contextmanager
-def _unrecorded() -> Iterator[None]:
-    """Pause `torch.jit.trace`, which warns of every constant."""
-    state = torch._C._get_tracing_state()
-    torch._C._set_tracing_state(None)
-    try:
-        yield
-    finally:
-        torch._C._set_tracing_state(state)
 
 
 def _floor_divided(first: Any, second: Any) -> Any:
@@ -89,6 +75,7 @@ class TracedSize(int):
     """A size under `torch.jit.trace`. It compares as a number, and its arithmetic is recorded."""
 
     tensor: Any
+    shape = ()
 
     def __new__(cls, value: int, tensor: Any) -> "TracedSize":
         size = super().__new__(cls, value)
@@ -104,30 +91,26 @@ class TracedSize(int):
     def __neg__(self) -> Any:
         return 0 - self
 
+    def __sym_max__(self, other: int) -> "TracedSize":
+        """As for PyTorch's symbols: the larger of two sizes, with the choice left to the graph."""
+        theirs = torch.zeros_like(self.tensor) + _tensor(other)
+        return TracedSize(max(int(self), int(other)), torch.maximum(self.tensor, theirs))
+
 
 def _tensor(value: Any) -> Any:
-    if type(value) is slice:
-        return slice(_tensor(value.start), _tensor(value.stop), _tensor(value.step))
     return value.tensor if type(value) is TracedSize else value
-
-
-def larger(first: int, second: int) -> Any:
-    """Return the larger of two sizes, and leave the choice to the graph."""
-    if type(first) is TracedSize and type(second) is TracedSize:
-        return TracedSize(max(first, second), torch.maximum(first.tensor, second.tensor))
-    return torch.sym_max(first, second)
 
 
 def with_traced_sizes(values: Any) -> Any:
     """`torch.jit.trace` gives each size as a tensor, which geometry could not compare."""
 
     def size(x: Any) -> Any:
-        if x.ndim or x.dtype is not torch.int64:
+        if not isinstance(x, torch.Tensor) or x.ndim or x.dtype is not torch.int64:
             return x
-        with _unrecorded():
+        with private.unrecorded():
             return TracedSize(int(x), x)
 
-    return _pytree.tree_map_only(torch.Tensor, size, values)
+    return map_aggregate(values, size)
 
 
 class TracedSizes(TorchFunctionMode):  # type: ignore[misc]
@@ -136,6 +119,6 @@ class TracedSizes(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        args, kwargs = _pytree.tree_map(_tensor, (args, kwargs or {}))
+        args, kwargs = map_aggregate((args, kwargs or {}), _tensor)
         result = function(*args, **kwargs)
         return with_traced_sizes(tuple(result)) if type(result) is torch.Size else result

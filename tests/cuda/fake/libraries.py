@@ -121,7 +121,7 @@ class Torch(Library):
     def __init__(self, driver, monkeypatch):
         super().__init__(driver)
         self.torch = torch = pytest.importorskip("torch")
-        from jittensor._arrays.pytorch import TorchKind
+        from jittensor._interop.torch.memory import TorchKind
 
         def empty_strided(shape, strides, dtype, device):
             assert str(device) == "cuda:0"

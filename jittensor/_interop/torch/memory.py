@@ -1,4 +1,4 @@
-"""PyTorch tensors. This module is imported only once one is passed in."""
+"""The memory of PyTorch's tensors, as the inputs and results of plain calls."""
 
 import ctypes
 import functools
@@ -10,8 +10,6 @@ import torch
 
 from jittensor._arrays.kind import Allocator, Kind
 from jittensor._arrays.operand import Operand, at_address, new_tuple
-from jittensor._arrays.pytorch_exchange import exchange
-from jittensor._arrays.pytorch_storage import alias_of, followed, keep
 from jittensor._checks import Shape
 from jittensor._devices.cuda import cuda_device
 from jittensor._devices.device import CPU, Device
@@ -19,12 +17,19 @@ from jittensor._devices.names import as_device
 from jittensor._dtypes import DType, as_dtype, dtype_name
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View, span
+from jittensor._interop.torch import private
+from jittensor._interop.torch.exchange import exchange
+from jittensor._interop.torch.storage import alias_of, followed, keep
 from jittensor_kernels import entry
 from jittensor_kernels.address import address_of
 from jittensor_kernels.memory_views import Opaque, opaque
 from jittensor_kernels.structs import LARGE_TENSOR_BYTES
 
 _HOST = torch.device("cpu")
+
+
+class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):  # type: ignore[misc]
+    """What a PyTorch program catches, and what any other does."""
 
 
 class TorchKind(Kind):
@@ -53,7 +58,13 @@ class TorchKind(Kind):
     current, lend = staticmethod(followed), staticmethod(keep)
 
     def destination(self, x: Any) -> Operand:
+        check_writable(x)
+        if (view := entry.views(x, self.exchange, False)) is not None:
+            return new_tuple(Operand, (view, None, CPU, x))
         return _memory_of(x)
+
+    def check_writable(self, x: Any) -> None:
+        check_writable(x)
 
     def written(self, x: Any) -> None:
         # Kernels write plain values, which a lazy tensor would show negated or conjugated.
@@ -64,8 +75,7 @@ class TorchKind(Kind):
         torch.autograd.graph.increment_version(x)
 
     def stream(self, x: Any, index: int) -> int:
-        # What PyTorch's own generated kernels call. `current_stream` costs more than a launch.
-        return int(torch._C._cuda_getCurrentRawStream(index))
+        return private.current_stream(index)
 
     def empty(
         self, shape: Shape, strides: Shape, dtype: DType, device: Device
@@ -76,10 +86,13 @@ class TorchKind(Kind):
                 shape, steps, dtype=own_dtype, device=_torch_device(device.name)
             )
         except RuntimeError as error:
-            raise MemoryError(f"cannot allocate {shape} of {dtype} on {device.name}") from error
-        return self._new_view(x) if device is CPU else opaque(
-            x.data_ptr(), shape, strides, dtype
-        ), x
+            # PyTorch's CPU allocator has no class of error, but names itself.
+            if isinstance(error, torch.OutOfMemoryError) or "CPUAllocator" in str(error):
+                message = f"cannot allocate {shape} of {dtype} on {device.name}: {error}"
+                raise OutOfMemoryError(message) from error
+            raise
+        view = self._new_view(x) if device is CPU else opaque(x.data_ptr(), shape, strides, dtype)
+        return view, x
 
     def _new_view(self, x: Any) -> View:
         """Return a view whose base is the tensor, or else whose `owner` is."""
@@ -95,9 +108,12 @@ class TorchKind(Kind):
         return view.base if type(view) is np.ndarray else view.owner
 
 
-def tensor_of(result: Any) -> Any:
-    """Return the tensor that owns a new result's view."""
-    return result.base if type(result) is np.ndarray else result.owner
+def check_writable(x: Any) -> None:
+    if x.is_inference() and not torch.is_inference_mode_enabled():
+        raise RuntimeError(
+            "a tensor that was made in inference mode cannot be written outside it: "
+            "call under torch.inference_mode(), or write to its clone()"
+        )
 
 
 def _memory_of(x: Any) -> Operand:

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 
 from jittensor._arrays.operand import Operand
+from jittensor._interop.torch import private
 from jittensor_kernels.forks import loading
 from jittensor_kernels.memory_views import readable
 
 _BYTE = np.dtype(np.uint8)
-_CAN_SWAP = hasattr(torch.UntypedStorage, "_swap_data_ptr_")
 
 
 class _Keeper:
@@ -63,13 +63,13 @@ def keep(owner: Any) -> None:
         return
     storage = was.storage
     # Shared memory stays where it is, and only its first owner knows it for shared.
-    if was.nbytes and owner.is_cpu and not storage.is_shared() and _CAN_SWAP:
-        key = storage._cdata, was.start, was.nbytes
+    if was.nbytes and owner.is_cpu and not storage.is_shared() and private.swap_memory:
+        key = id(storage), was.start, was.nbytes
         with loading():
             if (keeper := _keepers.get(key)) is None:
                 keeper = _keepers[key] = _Keeper()
                 memory = readable(was.start, (was.nbytes,), (1,), _BYTE, keeper)
                 keeper.storage = torch.from_numpy(memory).untyped_storage()
-                storage._swap_data_ptr_(keeper.storage)
+                private.swap_memory(storage, keeper.storage)
         was.keeper = keeper
     was.is_kept = True

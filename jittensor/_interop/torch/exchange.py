@@ -13,11 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
-from torch.utils import _python_dispatch
 
 from jittensor._arrays.dlpack import DTYPE_NAMES
 from jittensor._dtypes import as_dtype
+from jittensor._interop.torch import private
 from jittensor_kernels.cpu.threads.openmp import openmp_of
 from jittensor_kernels.entry import capsule_pointer, immortal, permanent_words
 from jittensor_kernels.record import WORD, Words
@@ -29,21 +28,11 @@ _TYPE_CODES = 32
 _BODY_WORDS, _STORAGE_WORDS = 24, 10
 """Those that are searched. PyTorch's structs have at least so many."""
 
-_WATCHES: tuple[tuple[Callable[[], object], object], ...] = (
-    (torch._C._is_tracing, False),
-    (torch._C._len_torch_dispatch_stack, 0),
-    (functools.partial(vars(_python_dispatch).get, "_is_in_torch_dispatch_mode"), False),
-    (functools.partial(vars(forward_ad).get, "_current_level"), -1),
-)
-"""Modes that leave no mark on a tensor, each with what it answers while it is off."""
-
-
-def may_be_watched() -> bool:
-    return any(ask() is not off for ask, off in _WATCHES)
-
 
 def exchange(is_recording: Callable[[], bool]) -> int:
     """Return the address of an `Exchange`, or 0 if this release must be read from Python."""
+    if not private.ALLOWS_NATIVE_READING:
+        return 0
     with contextlib.suppress(AttributeError, LookupError, RuntimeError, ValueError):
         functions = Words(
             capsule_pointer(torch.Tensor.__dlpack_c_exchange_api__, b"dlpack_exchange_api")
@@ -59,9 +48,9 @@ def exchange(is_recording: Callable[[], bool]) -> int:
 
 
 @functools.cache
-def _team() -> int:
+def _openmp_runtime() -> int:
     has_openmp = sys.platform == "linux" and "backend: OpenMP" in torch.__config__.parallel_info()
-    return openmp_of(torch._C.__file__, torch.get_num_threads) if has_openmp else 0
+    return openmp_of(private.EXTENSION_FILE, torch.get_num_threads) if has_openmp else 0
 
 
 def _probed() -> Exchange:
@@ -76,14 +65,10 @@ def _probed() -> Exchange:
         matches = [all(Words(start(x))[n] == value(x) for x in samples) for n in range(words)]
         return matches.index(True) * WORD
 
-    def body(x: Any) -> int:
-        return int(x._cdata)
+    body, keys = private.struct_address, private.dispatch_keys
 
     def storage(x: Any) -> int:
-        return int(x.untyped_storage()._cdata)
-
-    def keys(x: Any) -> int:
-        return int(torch._C._dispatch_keys(x).raw_repr())
+        return private.struct_address(x.untyped_storage())
 
     found = Exchange(permanent_words(Exchange.nbytes))
     found.body_at = offset(id, HEADER // WORD + 2, body)
@@ -110,7 +95,6 @@ def _add_objects(found: Exchange) -> None:
         with contextlib.suppress(TypeError, AttributeError):
             own_dtypes[as_dtype(name)] = getattr(torch, name)
             found.dtypes[32 * code + bits // 8] = immortal(as_dtype(name))
-    # Inductor's code allocates by this, in half the time of `torch.empty`.
-    found.empty = immortal(torch._C._dynamo.guards._empty_strided_cpu)
-    found.openmp = _team()
-    found.own_dtypes, found.watches = immortal(own_dtypes), immortal(_WATCHES)
+    found.empty = immortal(private.empty_strided_cpu)
+    found.openmp = _openmp_runtime()
+    found.own_dtypes, found.watches = immortal(own_dtypes), immortal(private.WATCHES)

@@ -1,0 +1,105 @@
+"""What `torch.compile` gets in place of standard operators, where Inductor's would differ.
+
+Inductor drops copies and reorders writes around memory that is shared, ends the process if a
+check fails on several threads, and skips a rounding between fused steps. It cannot see into an
+operator of ours. An exported graph has none of these.
+"""
+
+import builtins
+from typing import Any
+
+import torch
+
+from jittensor._call.call import call
+from jittensor._dtypes import DType
+from jittensor._interop.lowering.library import Array
+from jittensor._interop.torch.library import TorchLibrary, dense
+from jittensor._interop.torch.memory import torch_dtype
+from jittensor._ops.copy import COPY
+from jittensor._ops.index_copy import INDEX_COPY
+
+_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32}
+
+
+class CompiledLibrary(TorchLibrary):
+    def rounded(self, x: Array, dtype: DType) -> Array:
+        return _Rounded.apply(x, torch_dtype(dtype)) if dtype.itemsize < 8 else x.double()
+
+    def require(self, condition: Array, error: Exception) -> Array:
+        if self.device.type != "cpu":  # Reading the condition would wait for the GPU.
+            return super().require(condition, error)
+        return torch.ops.jittensor.require(condition.all(), type(error).__name__, str(error))
+
+    def scatter(self, target: Array, axis: int, indices: Array, rows: Array) -> Array:
+        if target is not self.target or self.needs_gradient(target) or self.needs_gradient(rows):
+            return super().scatter(target, axis, indices, _Copied.apply(rows))
+        torch.ops.jittensor.scatter(target, axis, indices, rows)
+        return target
+
+    def write(self, out: Array, result: Array) -> None:
+        torch.ops.jittensor.write(out, result)
+
+
+class _Rounded(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, x: Array, dtype: Any) -> Array:
+        # Inductor has to make a value whose bits are computed with.
+        return (x.to(dtype).view(_INTEGERS[dtype.itemsize]) | 0).view(dtype)
+
+    @staticmethod
+    def backward(context: Any, gradient: Array) -> tuple[Array, None]:
+        return gradient, None
+
+
+class _Copied(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, x: Array) -> Array:
+        return torch.ops.jittensor.copy(x)
+
+    @staticmethod
+    def backward(context: Any, gradient: Array) -> Array:
+        return gradient
+
+
+def _require(holds: Array, error: str, message: str) -> Array:
+    if not holds:
+        raise getattr(builtins, error)(message)
+    return holds.clone()
+
+
+# On a GPU, PyTorch's own operators run inside ours, since a CUDA graph may be capturing them.
+
+
+def _copy(x: Array) -> Array:
+    return call(COPY, x, None, None, None, None) if x.is_cpu else dense(x)
+
+
+def _write(out: Array, result: Array) -> None:
+    if out.is_cpu:
+        call(COPY, result, None, out, None, None)
+    else:
+        TorchLibrary(out.device).write(out, result)
+
+
+def _scatter(target: Array, axis: int, indices: Array, rows: Array) -> None:
+    if target.is_cpu:
+        call(INDEX_COPY, (target, rows), (axis, indices.numpy()), target, None, None)
+    else:
+        TorchLibrary(target.device, target).scatter(target, axis, indices, rows)
+
+
+def _define(schema: str, run: Any, fake: Any) -> None:
+    name = _OPERATORS.define(schema)
+    _OPERATORS.impl(name, torch.no_grad()(run), "CompositeExplicitAutograd")
+    torch.library.register_fake(f"jittensor::{name}", fake, lib=_OPERATORS)
+
+
+_OPERATORS = torch.library.Library("jittensor", "DEF")
+_define("require(Tensor holds, str error, str message) -> Tensor", _require, lambda x, *_: dense(x))
+_define("copy(Tensor x) -> Tensor", _copy, dense)
+_define("write(Tensor(a!) out, Tensor result) -> ()", _write, lambda *_: None)
+_define(
+    "scatter(Tensor(a!) target, int axis, Tensor indices, Tensor rows) -> ()",
+    _scatter,
+    lambda *_: None,
+)
