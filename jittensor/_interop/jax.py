@@ -111,6 +111,10 @@ def _check_dtype(dtype: DType) -> None:
 class JaxLibrary(Library):
     name, xp = "JAX", jnp
 
+    def __init__(self) -> None:
+        # JAX reverses a gather after the call, when 64 bits may no longer be enabled.
+        self._index_type = jax.dtypes.canonicalize_dtype(np.int64)
+
     def asarray(self, values: Any) -> Array:
         if not isinstance(values, jax.Array) and kind_of(values).is_followed(values):
             raise TypeError("JAX and PyTorch cannot both follow one call: detach the tensor")
@@ -170,16 +174,16 @@ class JaxLibrary(Library):
         return jax.lax.pad(x, jnp.asarray(value, x.dtype), [(*pair, 0) for pair in widths])
 
     def take(self, x: Array, axis: int, indices: Array) -> Array:
-        return jnp.take(x, indices, axis, mode="clip")
+        return jnp.take(x, indices.astype(self._index_type), axis, mode="clip")
 
     def take_along(self, x: Array, axis: int, indices: Array) -> Array:
-        return jnp.take_along_axis(x, indices, axis, mode="clip")
+        return jnp.take_along_axis(x, indices.astype(self._index_type), axis, mode="clip")
 
     def scatter(self, target: Array, axis: int, indices: Array, rows: Array) -> Array:
         # JAX lets any of equal indices win, so all but the last are sent past the end.
         extent, turns = target.shape[axis], jnp.arange(len(indices))
         last = jnp.zeros(extent, turns.dtype).at[indices].max(turns)[indices]
-        places = jnp.where(last == turns, indices, extent + turns)
+        places = jnp.where(last == turns, indices, extent + turns).astype(self._index_type)
         return target.at[(*BEFORE[axis], places)].set(rows, mode="drop", unique_indices=True)
 
     def repeat(self, x: Array, axis: int, counts: Array) -> Array:

@@ -140,5 +140,5 @@ def test_what_jax_cannot_give_or_hold_is_refused(jax):
     assert jt.copy(x, out=np.zeros(2)).tolist() == [1, 1]
     with pytest.raises(ValueError, match="read-only"):
         jt.copy(x, out=x)
-    with pytest.raises(TypeError, match="jit"):
+    with pytest.raises(TypeError, match="traced JAX array"):
         jax.jit(jt.Tensor)(x)
