@@ -10,8 +10,8 @@ from jittensor._dtypes import as_dtype
 from jittensor._geometry.layout import Layout
 from jittensor._interop.torch import private
 from jittensor._interop.torch.compiled import CompiledLibrary
-from jittensor._interop.torch.dynamo_stubs import IN_GRAPH, skip_own_frames
 from jittensor._interop.torch.standard import library_type
+from jittensor._interop.torch.stubbed import IN_GRAPH, skip_own_frames
 
 _skip_frames = private.frame_skipper()
 _IS_SUPPORTED = _skip_frames is not None and hasattr(torch.compiler, "is_exporting")

@@ -8,11 +8,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-IN_GRAPH: dict[str, Callable[..., Any]] = {}
-"""The functions that become one node. A graph can hold their names, but not them."""
-
-_replaced: list[Any] = []
-_watchers: list[Callable[[Any], None]] = []
+from jittensor._interop.torch.stubbed import IN_GRAPH, attach_stub
 
 
 def put_in_graph(function: Any) -> None:
@@ -27,7 +23,7 @@ def put_in_graph(function: Any) -> None:
 
     # These two serve `torch.compile(function)` itself.
     function._torchdynamo_orig_callable, function._torchdynamo_wrapper_id = stub, id(function)
-    _replace(function, stub)
+    attach_stub(function, stub)
 
 
 def keep_out_of_graph(function: Callable[..., Any]) -> None:
@@ -41,7 +37,7 @@ def keep_out_of_graph(function: Callable[..., Any]) -> None:
     def run(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
-    _replace(function, stub)
+    attach_stub(function, stub)
 
 
 def keep_methods_out_of_graph(public: type) -> None:
@@ -49,28 +45,3 @@ def keep_methods_out_of_graph(public: type) -> None:
         function = member.fget if isinstance(member, property) else member
         if isinstance(function, FunctionType):
             keep_out_of_graph(function)
-
-
-def _replace(function: Any, stub: Callable[..., Any]) -> None:
-    function._torchdynamo_inline = stub
-    _replaced.append(function)
-    for watcher in _watchers:
-        watcher(function)
-
-
-def skip_own_frames(skip: Callable[[Any], None]) -> None:
-    """Keep Dynamo out of the code of each function with a stub, now and as more are loaded.
-
-    After a graph break, it would try again on the frame of the function itself.
-    """
-
-    def watcher(function: Any) -> None:
-        skip(function.__code__)
-        if "." in function.__qualname__:
-            # Dynamo would resume by calling a method's stub without `self`. It has led us here.
-            vars(function).pop("_torchdynamo_inline", None)
-            function._torchdynamo_disable = True
-
-    _watchers.append(watcher)
-    for function in _replaced:
-        watcher(function)
