@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -78,6 +79,12 @@ class _BlockCall:
             return chunk.reshape(shape)
         args, scaling = self.arguments(box, shape)
         return run(self.operation, chunk, args, self.dtype, scaling)
+
+    def at_any_place(self, chunk: Any) -> Any:
+        """Treat a chunk as the first one of its shape. It spares Dask a task for each place."""
+        chunk = _only_chunk(chunk)
+        axes = zip(self.spans, chunk.shape, strict=True)
+        return self(chunk, tuple([operator.indexOf(map(len, own), length) for own, length in axes]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -192,18 +199,17 @@ class Chunks:
         how = arguments, dtype, spans, axes, chunks
         label = operation.name if operation else "view"
         name = f"jittensor_{label}-{tokenize(x.name, *how)}"
-        meta = da.utils.meta_from_array(x, x.ndim, dtype)
-        each: Any = _BlockCall(operation, *how)
-        if not x.ndim:  # Older releases of Dask mistake an empty `block_id` for a task.
-            each = functools.partial(_at_no_place, each)
-        if list(axes) == list(range(x.ndim)):
-            return x.map_blocks(each, name=name, chunks=chunks, meta=meta)
-        # `map_blocks` tells a task its place, and `blockwise` then gives the grid its new axes.
+        each = _BlockCall(operation, *how)
+        function: Any = each.at_any_place
+        if (self.scaling and self.scaling.length) or (operation and operation.zeroes_padding):
+            # Coefficients and padding differ by place, which only `map_blocks` tells a task.
+            meta = da.utils.meta_from_array(x, x.ndim, dtype)
+            x, function = x.map_blocks(each, name=f"each_{name}", meta=meta), _only_chunk
         labels = [x.ndim + n if axis is None else axis for n, axis in enumerate(axes)]
         return da.blockwise(
-            _only_chunk,
+            function,
             labels,
-            x.map_blocks(each, name=f"unplaced_{name}", meta=meta),
+            x,
             range(x.ndim),
             name=name,
             new_axes={label: 1 for label in labels if label >= x.ndim},
@@ -243,10 +249,6 @@ def _as_array(
     layer = dict(zip(keys, tasks, strict=True)) | earlier
     meta = da.utils.meta_from_array(arrays[0], len(chunks), dtype)
     return da.Array(HighLevelGraph.from_collections(name, layer, arrays), name, chunks, meta=meta)
-
-
-def _at_no_place(each: _BlockCall, chunk: Any) -> Any:
-    return each(chunk, ())
 
 
 def _only_chunk(chunk: Any) -> Any:
