@@ -7,18 +7,16 @@ that do not divide one another repeat with their least common multiple. From 48 
     source       |       48        |       48        |
     destination  |    32     |    32     |    32     |
     runs         |    32     | 16  | 16  |    32     |   each looped over the periods of 96
-
-So the pieces depend on a size only by what is left of it after the whole periods.
 """
 
 import functools
-import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from jittensor._checks import Shape
 from jittensor._geometry.layout import Layout
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
@@ -27,15 +25,18 @@ from jittensor_kernels.structs import Role
 
 MAX_PIECES = 2**14
 
+Run = tuple[int, tuple[tuple[int, int], ...]]
+"""A start, and loops of (count, step): the indices `start + sum(i * step)`."""
 
-class Run(NamedTuple):
-    """The indices `start + sum(i * step)`, over loops of (count, step)."""
+_Part = tuple[Shape, int, Shape, int, Shape]
+"""A shape, its offset and strides in the source, and its offset and strides in the result."""
 
-    start: int
-    loops: tuple[tuple[int, int], ...] = ()
+_Piece = tuple[int, View, View]
+_INPUT, _CONSTANT = int(Role.INPUT), int(Role.CONSTANT)
 
-    def mirrored(self, last: int) -> "Run":
-        return Run(last - self.start, tuple((count, -step) for count, step in self.loops))
+
+class _TooManyPieces(Exception):
+    pass
 
 
 def periods(letter: str, *layouts: Layout) -> set[int]:
@@ -43,179 +44,149 @@ def periods(letter: str, *layouts: Layout) -> set[int]:
     return {weight for layout in layouts for _, weight in layout._digits(letter) if weight > 1}
 
 
-def runs(start: int, stop: int, blocks: set[int]) -> Iterator[Run]:
-    if start >= stop:
-        return
-    crossed = {block for block in blocks if start // block != (stop - 1) // block}
+def _runs(start: int, stop: int, blocks: Sequence[int]) -> list[Run]:
+    """Cut the indices from `start` to `stop`, given the block sizes from the largest down."""
+    if start == stop:
+        return []
+    crossed = [block for block in blocks if start // block != (stop - 1) // block]
     if not crossed:
-        yield Run(start, ((stop - start, 1),))
-        return
+        return [(start, ((stop - start, 1),))]
     period = math.lcm(*crossed)
     first = start + -start % period
     count = (stop - first) // period
     if count > 1:
-        yield from runs(start, first, crossed)
-        for run in runs(first, first + period, crossed):
-            yield Run(run.start, ((count, period), *run.loops))
-        yield from runs(first + count * period, stop, crossed)
-    else:
-        block = max(crossed)
-        for edge in range(start - start % block, stop, block):
-            yield from runs(max(edge, start), min(edge + block, stop), crossed)
+        each = _runs(first, first + period, crossed)
+        whole = [(at, ((count, period), *loops)) for at, loops in each]
+        return _runs(start, first, crossed) + whole + _runs(first + count * period, stop, crossed)
+    runs, block = [], crossed[0]
+    for edge in range(start - start % block, stop, block):
+        runs += _runs(max(edge, start), min(edge + block, stop), crossed[1:])
+        if len(runs) > MAX_PIECES:
+            raise _TooManyPieces
+    return runs
 
 
-class Stretch(NamedTuple):
-    """Indices of a letter: some whole periods, whose number a call supplies, and then a tail."""
-
-    letter: str
-    period: int
-    has_periods: bool
-    tail: range
-    """Counted from the end of the whole periods."""
-    swaps: bool = False
+class _Letter(NamedTuple):
+    name: str
+    source: list[tuple[int, int]]
+    """Its axes in the source, each with the indices that one step covers."""
+    target: list[tuple[int, int]]
+    blocks: list[int]
+    is_swapped: bool
     """Whether indices 0 and 2 are exchanged in the source."""
 
 
-Cutter = Callable[[View | None, View, Sequence[int]], list[tuple[int, View, View]]]
-"""Takes the input, the result, and each letter's number of whole periods, and returns pieces."""
-
-
-def cutter_for(
-    source: Layout | None, target: Layout, sizes: Mapping[str, int], swap_rb: bool = False
-) -> tuple[Cutter, list[int]]:
-    """Return what cuts a change of layout, and its numbers. With no source it zeroes padding."""
-    tails, counts = [], []
-    old, new = source._text if source else None, target._text
-    for letter, period in _periods_of(old, new):
-        size = sizes.get(letter, 1)
-        count = 0 if swap_rb and letter == "C" else size // period
-        tails.append((count > 0, size - count * period))
-        counts.append(count)
-    return _cutter(old, new, swap_rb, *tails), counts
-
-
 @functools.lru_cache(maxsize=256)
-def _periods_of(source: str | None, target: str) -> list[tuple[str, int]]:
-    layouts = [Layout(text) for text in (source, target) if text]
-    return [(letter, math.lcm(*periods(letter, *layouts))) for letter in layouts[-1]._blocks]
+def _letters(source_text: str, target_text: str, swap_rb: bool) -> tuple[list[_Letter], ...]:
+    """Return the target's letters that are one axis on each side, and then the others."""
+    source, target = Layout(source_text), Layout(target_text)
+    plain: list[_Letter] = []
+    others: list[_Letter] = []
+    for name in target._blocks:
+        blocks = sorted(periods(name, source, target), reverse=True)
+        is_swapped = swap_rb and name == "C"
+        letter = _Letter(name, source._digits(name), target._digits(name), blocks, is_swapped)
+        if blocks or is_swapped:
+            others.append(letter)
+        elif letter.source:  # A letter that is added has size 1.
+            plain.append(letter)
+    return plain, others
 
 
-@functools.lru_cache(maxsize=256)
-def _cutter(
-    source_text: str | None, target_text: str, swap_rb: bool, *tails: tuple[bool, int]
-) -> Cutter:
-    """Write the pieces out as a function, so that a call only multiplies strides."""
-    source, target = Layout(source_text) if source_text else None, Layout(target_text)
-    data = [
-        Stretch(letter, period, has_periods, range(tail), swap_rb and letter == "C")
-        for (letter, period), (has_periods, tail) in zip(
-            _periods_of(source_text, target_text), tails, strict=True
-        )
-    ]
-    lines = [
-        f"{_names('q', len(data))} = counts",
-        f"{_names('b', len(target._axes))} = dst.strides",
-    ]
-    pieces = []
-    if source:
-        lines.append(f"{_names('a', len(source._axes))} = x.strides")
-        for parts in _combinations(data, source, target):
-            views = _view("x", "a", source, parts, True), _view("dst", "b", target, parts, False)
-            pieces.append(f"({Role.INPUT:d}, {', '.join(views)})")
-
-    # Each item of padding is zeroed once, by the first letter in which it lies past the data.
-    stored = [
-        each._replace(
-            tail=range(len(each.tail) + -len(each.tail) % (target._blocks[each.letter] or 1)),
-            swaps=False,
-        )
-        for each in data
-    ]
-    for number, own in enumerate(data):
-        if padding := range(own.tail.stop, stored[number].tail.stop):
-            stored[number] = stored[number]._replace(has_periods=False, tail=padding)
-            for parts in _combinations(stored, target):
-                pieces.append(
-                    f"({Role.CONSTANT:d}, zero, {_view('dst', 'b', target, parts, False)})"
-                )
-            stored[number] = own._replace(swaps=False)
-            lines.append("zero = zeros((), dst.dtype)")
-    namespace: dict[str, Any] = {"entry": entry, "zeros": np.zeros}
-    body = [*dict.fromkeys(lines), f"return [{', '.join(pieces)}]"]
-    exec("\n    ".join(["def cut(x, dst, counts):", *body]), namespace)
-    cut: Cutter = namespace["cut"]
-    return cut
+def layout_pieces(
+    x: View, dst: View, source: Layout, target: Layout, sizes: Mapping[str, int], swap_rb: bool
+) -> list[_Piece]:
+    """Return the pieces of a change of layout: the data, and then zeros for the padding."""
+    try:
+        data, padding = _parts(x.strides, dst, source, target, sizes, swap_rb)
+    except _TooManyPieces:
+        what = f"padding {target}" if x is dst else f"going from {source} to {target}"
+        raise ValueError(
+            f"{what} takes more than {MAX_PIECES} separate copies: "
+            "use fewer blocks, or go through a layout without any"
+        ) from None
+    pieces, zero = [], np.zeros((), dst.dtype)
+    for shape, src_offset, src_strides, offset, strides in data:
+        part = entry.strided(dst, offset, shape, strides)
+        pieces.append((_INPUT, entry.strided(x, src_offset, shape, src_strides), part))
+    for shape, _, _, offset, strides in padding:
+        pieces.append((_CONSTANT, zero, entry.strided(dst, offset, shape, strides)))
+    return pieces
 
 
-def _names(prefix: str, count: int) -> str:
-    return "".join(f"{prefix}{number}, " for number in range(count))
-
-
-Placed = tuple[Stretch, Run, bool]
-"""A run, and whether it is repeated in each whole period."""
-
-
-def _combinations(stretches: Sequence[Stretch], *layouts: Layout) -> Iterator[tuple[Placed, ...]]:
-    """Yield a run of each letter, in every way. Each combination becomes a piece."""
-    listed, total = [], 1
-    for stretch in stretches:
-        listed.append(list(itertools.islice(_placed_runs(stretch, layouts), MAX_PIECES + 1)))
-        total *= len(listed[-1]) or 1
-        if total > MAX_PIECES:
-            what = "going from {} to {}" if len(layouts) > 1 else "padding {}"
-            raise ValueError(
-                f"{what.format(*layouts)} takes more than {MAX_PIECES} separate copies: "
-                "use fewer blocks, or go through a layout without any"
-            )
-    return itertools.product(*listed)
-
-
-def _placed_runs(stretch: Stretch, layouts: Sequence[Layout]) -> Iterator[Placed]:
-    blocks, start = periods(stretch.letter, *layouts), stretch.tail.start
-    if stretch.has_periods:
-        yield from ((stretch, run, True) for run in runs(0, stretch.period, blocks))
-    if stretch.swaps:
-        # Read backwards, the colours are evenly spaced only where one block holds all three.
-        colours = [Run(0), Run(1), Run(2)] if 2 in blocks else [Run(0, ((3, 1),))]
-        yield from ((stretch, run, False) for run in colours)
-        start = 3
-    yield from ((stretch, run, False) for run in runs(start, stretch.tail.stop, blocks))
-
-
-def _view(array: str, prefix: str, layout: Layout, parts: Sequence[Placed], is_read: bool) -> str:
-    """Return the expression for the part of an array that a combination of runs covers."""
-    offset, shape, strides = [], [], []
-    for number, (stretch, run, repeats) in enumerate(parts):
-        digits = layout._digits(stretch.letter)
-        if is_read and stretch.swaps and run.start < 3:
-            run = run.mirrored(2)
-        period = _distance(0, stretch.period, digits, prefix)
-        offset.append(_distance(0, run.start, digits, prefix))
-        if repeats:
-            shape.append(f"q{number}")
-            strides.append(period)
-        else:
-            offset.append(f"q{number} * ({period})")
-        for count, step in run.loops:
-            if count > 1:
-                shape.append(str(count))
-                strides.append(_distance(run.start, run.start + step, digits, prefix))
-    start = " + ".join(term for term in offset if term != "0") or "0"
-    tuples = (f"({''.join(f'{entry}, ' for entry in entries)})" for entries in (shape, strides))
-    return f"entry.strided({array}, {start}, {', '.join(tuples)})"
-
-
-def _distance(first: int, second: int, digits: list[tuple[int, int]], prefix: str) -> str:
-    """Return the expression for the bytes from one index of a letter to another."""
-    terms = []
-    for axis, weight in digits:
-        if steps := second // weight - first // weight:
-            terms.append(f"{prefix}{axis}" if steps == 1 else f"{steps} * {prefix}{axis}")
-        first, second = first % weight, second % weight
-    return " + ".join(terms) or "0"
-
-
-def zero_padding(dst: View, tag: Tag) -> list[tuple[int, View, View]]:
+def zero_padding(dst: View, tag: Tag) -> list[_Piece]:
     """Return pieces that zero each item of block padding once."""
-    cut, counts = cutter_for(None, tag.layout, tag.sizes(dst.shape))
-    return cut(None, dst, counts)
+    pieces = layout_pieces(dst, dst, tag.layout, tag.layout, tag.sizes(dst.shape), False)
+    return [piece for piece in pieces if piece[0] == _CONSTANT]
+
+
+def _parts(
+    src: Shape, dst: View, source: Layout, target: Layout, sizes: Mapping[str, int], swap_rb: bool
+) -> tuple[list[_Part], list[_Part]]:
+    """Return the data and the padding. Each part has one run of every letter."""
+    plain, others = _letters(source._text, target._text, swap_rb)
+    strides, shape, src_steps, steps = dst.strides, [], [], []
+    for letter in plain:
+        shape.append(sizes[letter.name])
+        src_steps.append(src[letter.source[0][0]])
+        steps.append(strides[letter.target[0][0]])
+    data: list[_Part] = [(tuple(shape), 0, tuple(src_steps), 0, tuple(steps))]
+    padding: list[_Part] = []
+    for letter in others:
+        size, blocks = sizes[letter.name], letter.blocks
+        stored = size + -size % letter.target[0][1]
+        if padding:  # An item is zeroed with the first letter in which it lies past the data.
+            everything = tuple([(dst.shape[axis], weight) for axis, weight in letter.target])
+            padding = _narrowed(padding, [(0, everything)], letter, src, strides)
+        if size < stored:
+            padding += _narrowed(data, _runs(size, stored, blocks), letter, src, strides)
+        runs = _runs(3 if letter.is_swapped else 0, size, blocks)
+        if letter.is_swapped:
+            # Read backwards, the colours are evenly spaced only where one block holds all three.
+            runs += [(0, ()), (1, ()), (2, ())] if 2 in blocks else [(0, ((3, 1),))]
+        data = _narrowed(data, runs, letter, src, strides)
+    return data, padding
+
+
+def _narrowed(
+    parts: list[_Part], runs: list[Run], letter: _Letter, src: Shape, dst: Shape
+) -> list[_Part]:
+    """Narrow each part to each run of one more letter, given the strides of both arrays."""
+    if len(parts) * len(runs) > MAX_PIECES:
+        raise _TooManyPieces
+    narrowed = []
+    for start, loops in runs:
+        read, written = _offsets(start, letter, src, dst)
+        counts: Shape = ()
+        src_steps: Shape = ()
+        steps: Shape = ()
+        for count, step in loops:
+            if count != 1:
+                next_read, next_written = _offsets(start + step, letter, src, dst)
+                counts += (count,)
+                src_steps += (next_read - read,)
+                steps += (next_written - written,)
+        for shape, src_offset, src_strides, offset, strides in parts:
+            narrowed.append(
+                (
+                    shape + counts,
+                    src_offset + read,
+                    src_strides + src_steps,
+                    offset + written,
+                    strides + steps,
+                )
+            )
+    return narrowed
+
+
+def _offsets(index: int, letter: _Letter, src: Shape, dst: Shape) -> tuple[int, int]:
+    """Return where an index of a letter is read and where it is written, in bytes."""
+    read = written = 0
+    rest = 2 - index if letter.is_swapped and index < 3 else index
+    for axis, weight in letter.source:
+        read += rest // weight * src[axis]
+        rest %= weight
+    for axis, weight in letter.target:
+        written += index // weight * dst[axis]
+        index %= weight
+    return read, written

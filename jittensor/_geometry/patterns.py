@@ -25,13 +25,13 @@ def regrouped(
     With `repeats`, the right side may have new axes.
     """
     try:
-        apply, order = _regrouping(pattern, x.ndim, repeats, *lengths)
-        outcome = apply(x, lengths) or apply(x, _checked(x.shape, pattern, lengths))
+        own = _regrouping(pattern, x.ndim, repeats, *lengths)
+        outcome = own.apply(x, lengths) or own.apply(x, _checked(x.shape, pattern, lengths))
     except ValueError as error:  # NumPy's own is for an empty array with huge factors.
         verb = "repeat" if repeats else "rearrange"
         raise ValueError(f"cannot {verb} shape {x.shape} by {_quoted(pattern)}: {error}") from None
     assert outcome
-    return outcome[0], outcome[1], order
+    return outcome[0], outcome[1], own.order
 
 
 def _quoted(text: str) -> str:

@@ -144,9 +144,7 @@ def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any, Any, bool]) -> Recip
     true = result_sizes(true or _source_sizes(x, tag, old, new, sizes), old, new, swap_rb)
 
     def pieces(dst: View) -> list[Piece]:
-        # A cutter is cached by sizes, which a tracer gives as symbols. It never cuts.
-        cut, counts = blocks.cutter_for(old, new, true, swap_rb)
-        return cut(x, dst, counts)
+        return blocks.layout_pieces(x, dst, old, new, true, swap_rb)
 
     return (CUT, (x,), pieces), new._stored_shape(true), result_tag or Tag.of(new, true)
 
