@@ -40,7 +40,7 @@ def _quoted(text: str) -> str:
 
 @functools.lru_cache(maxsize=512)
 def _regrouping(pattern: str, ndim: int, repeats: bool, *given: str) -> Regrouping:
-    left, right = sides(pattern, ndim)
+    left, right = _sides(pattern, ndim)
     names = [name for group in left for name in group]
     kept = [name for group in right for name in group]
     # einops gives each number other than 1 an object of its own.
@@ -61,18 +61,34 @@ def _regrouping(pattern: str, ndim: int, repeats: bool, *given: str) -> Regroupi
     return regrouping(left, right, given, numbers)
 
 
-@functools.lru_cache(maxsize=512)
-def sides(pattern: str, ndim: int) -> tuple[Side, Side]:
-    """Return both sides, with the ellipsis written out as numbered axes."""
+def _einops_parser() -> tuple[Any, str]:
+    """Return einops's parser of one side, which is not public, and its name for an ellipsis."""
     with loading():
-        from einops import EinopsError
-        from einops.parsing import ParsedExpression, _ellipsis
+        import einops
 
+        try:
+            from einops.parsing import ParsedExpression
+
+            sample = ParsedExpression("... 2")
+            ellipsis, (number,) = sample.composition
+            _ = number.value, sample.has_ellipsis, sample.has_ellipsis_parenthesized
+        except (ImportError, AttributeError, NameError) as error:
+            raise ImportError(
+                f"rearrange and repeat read patterns with einops's parser, which has changed in "
+                f"einops {einops.__version__}: upgrade jittensor, or install einops 0.8"
+            ) from error
+    return ParsedExpression, ellipsis
+
+
+@functools.lru_cache(maxsize=512)
+def _sides(pattern: str, ndim: int) -> tuple[Side, Side]:
+    """Return both sides, with the ellipsis written out as numbered axes."""
+    parse, ellipsis = _einops_parser()
     if pattern.count("->") != 1:
         raise ValueError("a pattern has one '->', as in 'h w c -> c h w'")
     try:
-        left, right = map(ParsedExpression, pattern.split("->"))
-    except EinopsError as error:
+        left, right = map(parse, pattern.split("->"))
+    except RuntimeError as error:  # The base of `EinopsError`.
         raise ValueError(str(error)[:200]) from None
     if left.has_ellipsis != right.has_ellipsis or left.has_ellipsis_parenthesized:
         raise ValueError("an ellipsis must be on both sides, and on the left outside parentheses")
@@ -84,11 +100,11 @@ def sides(pattern: str, ndim: int) -> tuple[Side, Side]:
     def written_out(composition: list[Any]) -> Side:
         groups: list[list[Hashable]] = []
         for group in composition:
-            if group == _ellipsis:
+            if group == ellipsis:
                 groups += [[axis] for axis in others]
             else:
                 groups.append(
-                    [n for name in group for n in (others if name == _ellipsis else [name])]
+                    [n for name in group for n in (others if name == ellipsis else [name])]
                 )
         return groups
 
@@ -102,7 +118,7 @@ def _checked(shape: Shape, pattern: str, lengths: dict[str, Any]) -> dict[str, i
     }
     if any(length < 0 for length in known.values()):
         raise ValueError(f"lengths must be 0 or more, not {brief(known)}")
-    for extent, group in zip(shape, sides(pattern, len(shape))[0], strict=True):
+    for extent, group in zip(shape, _sides(pattern, len(shape))[0], strict=True):
         step = math.prod(known.get(name, 1) for name in group)
         if all(name in known for name in group):
             if extent != step:

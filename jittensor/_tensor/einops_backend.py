@@ -16,7 +16,8 @@ def register_with_einops(tensor_type: type) -> None:
     """Called with the first Tensor, so that importing jittensor does not import einops."""
     try:
         from einops._backends import AbstractBackend
-    except ModuleNotFoundError:  # In a bare checkout, only patterns need it.
+    except ImportError:
+        # einops is absent, or this private name has gone. It then says that it knows no Tensor.
         return
 
     class TensorBackend(AbstractBackend):  # type: ignore[misc]

@@ -1,0 +1,37 @@
+"""A release of einops that lacks a private name costs only the feature that needs it."""
+
+import sys
+
+import einops._backends
+import einops.parsing
+import pytest
+
+import jittensor as jt
+from jittensor._tensor.einops_backend import register_with_einops
+from tests.api.support import arange, same
+
+
+@pytest.mark.parametrize(
+    "remove",
+    [
+        lambda patch: patch.delattr(einops.parsing, "ParsedExpression"),
+        lambda patch: patch.delattr(einops.parsing, "_ellipsis"),
+        lambda patch: patch.setitem(sys.modules, "einops.parsing", None),
+    ],
+)
+def test_without_the_parser_only_patterns_are_refused(monkeypatch, remove):
+    remove(monkeypatch)
+    x = arange(2, 3)
+    same(jt.to_layout(x, "WH", source="HW"), x.T)
+    with pytest.raises(ImportError, match="upgrade jittensor, or install einops"):
+        jt.rearrange(x, "never parsed -> parsed never")
+
+
+def test_without_the_base_of_back_ends_tensors_still_work(monkeypatch):
+    monkeypatch.delattr(einops._backends, "AbstractBackend")
+    register_with_einops.cache_clear()
+    try:
+        same(jt.permute(jt.Tensor(arange(2, 3)), (1, 0)).numpy(), arange(2, 3).T)
+        assert register_with_einops.cache_info().misses == 1
+    finally:
+        register_with_einops.cache_clear()
