@@ -98,7 +98,5 @@ def check_call(device, data, call, expected):
     out = jt.from_buffer(memory, expected.shape, expected.dtype, offset=offset, strides=strides)
     out = out if device.as_tensor else out.numpy()
     np.ndarray(expected.shape, expected.dtype, wanted, offset, strides)[...] = expected
-    for _ in "miss", "hit":
-        memory[...] = GUARD
-        assert call(out=out) is out
-        same(device.fetch(memory), wanted)
+    assert call(out=out) is out
+    same(device.fetch(memory), wanted)

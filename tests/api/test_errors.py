@@ -165,7 +165,7 @@ def test_bad_uses_of_a_tensor(device, error, step):
 
 @pytest.mark.parametrize("lookalike", [1.0, True, np.True_, np.float64(1), np.float64(5e-324)])
 @pytest.mark.parametrize("one", [1, np.int64(1)])
-def test_a_cached_call_refuses_what_a_first_call_would(device, one, lookalike):
+def test_what_only_equals_an_integer_is_refused(device, one, lookalike):
     x = device.put(arange(2, 1))
     for call in [
         lambda n: jt.permute(x, (n, 0)),
@@ -181,7 +181,7 @@ def test_a_cached_call_refuses_what_a_first_call_would(device, one, lookalike):
             call(lookalike)
 
 
-def test_a_cached_call_still_refuses_a_read_only_out():
+def test_an_out_that_has_become_read_only_is_refused():
     x, out = arange(3), np.zeros(3, "i4")
     jt.copy(x, out=out)
     out.flags.writeable = False

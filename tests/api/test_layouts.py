@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import itertools
 import re
 from functools import partial
 
@@ -82,13 +83,19 @@ def test_bad_layouts_are_refused(text):
         jt.Layout(text)
 
 
-@given(st.text("NCHWchwoiab01468", max_size=10))
-def test_any_text_is_refused_or_round_trips(text):
-    try:
-        layout = jt.Layout(text)
-    except ValueError:
-        return
-    assert str(jt.Layout(str(layout))) == str(layout)
+def test_every_short_text_is_accepted_exactly_if_its_axes_make_sense():
+    tokens = "N", "C", "W", "4c", "16c", "2w"
+    for axes in itertools.chain(*[itertools.product(tokens, repeat=n) for n in (1, 2, 3, 4)]):
+        text, capitals = "".join(axes), [axis for axis in axes if axis.isupper()]
+        if len(set(capitals)) == len(capitals) and all(
+            axis[-1].upper() in axes[: at + 1] for at, axis in enumerate(axes)
+        ):
+            layout = jt.Layout(text)
+            shape = layout.shape(dict.fromkeys(capitals, 1))
+            assert (str(layout), shape) == (text, tuple(int(axis[:-1] or 1) for axis in axes))
+        else:
+            with pytest.raises(ValueError, match="layout"):
+                jt.Layout(text)
 
 
 def test_axis_dimension_and_shape():

@@ -175,10 +175,9 @@ def test_offsets_past_two_gibibytes(device):
 
 def test_dim_order_keeps_the_shape_and_orders_memory(device):
     array = arange(2, 3, 4, 5)
-    for _ in "miss", "hit":
-        result = jt.copy(device.put(array), dim_order=(0, 2, 3, 1))
-        assert result.strides == (240, 4, 60, 12)
-        same(device.fetch(result), array)
+    result = jt.copy(device.put(array), dim_order=(0, 2, 3, 1))
+    assert result.strides == (240, 4, 60, 12)
+    same(device.fetch(result), array)
     tagged = jt.copy(device.tensor(array, layout="NCHW"), dim_order="NHWC")
     assert (tagged.strides, tagged.layout) == ((240, 4, 60, 12), "NCHW")
 
@@ -200,5 +199,4 @@ def test_results_are_new_writable_memory(shape):
     "dims", [[1, 0], np.array([1, 0]), (np.int8(1), np.int64(0)), range(1, -1, -1), (-1, -2)]
 )
 def test_dims_may_be_spelled_in_any_way(dims):
-    for _ in "miss", "hit":
-        same(jt.permute(arange(2, 3), dims), arange(2, 3).T)
+    same(jt.permute(arange(2, 3), dims), arange(2, 3).T)

@@ -93,11 +93,15 @@ def test_the_members(cls):
     assert spelled == set(MEMBERS[cls].split())
 
 
+WITHOUT_EXAMPLES = {"DeviceError", "Plan", "warmup"}
+
+
 @pytest.mark.parametrize("name", sorted(public_names(jt)))
 def test_docstring_examples(name):
-    thing = getattr(jt, name)
+    thing, runner = getattr(jt, name), doctest.DocTestRunner()
     members = [getattr(thing, n) for n in public_names(thing)] if thing in MEMBERS else []
     for documented in thing, *members:
         names = {"jt": jt, "np": np}
-        test = doctest.DocTestParser().get_doctest(documented.__doc__, names, name, None, 0)
-        assert not doctest.DocTestRunner().run(test).failed
+        runner.run(doctest.DocTestParser().get_doctest(documented.__doc__, names, name, None, 0))
+    assert not runner.failures
+    assert runner.tries or name in WITHOUT_EXAMPLES or name.startswith(("get_", "set_"))

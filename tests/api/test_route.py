@@ -1,5 +1,6 @@
 """The one route of a call: what it keeps, what it checks as it loads, and threads that meddle."""
 
+import functools
 import gc
 import sys
 import threading
@@ -14,22 +15,40 @@ from jittensor_kernels import entry
 from tests.api.support import arange, same
 
 
-def changing_calls(start, stop):
+def changing_calls(start, stop, fills=256):
     values = arange(4000, dtype="u1")
     for n in range(start, stop):
         x = values[: (1 + n % 37) * (1 + n // 37 % 31) * 3].reshape(-1, 1 + n % 37, 3)
         jt.permute(x, (2, 0, 1), dtype="f4", scale=n)
         jt.normalize(x, "CHW", source="HWC", mean=(n, 1, 2))
         jt.to_layout(x, "HCW4w", source="HWC")
+        jt.to_layout(x, "HCW4w16h4w", source="HWC")
         jt.rearrange(x, "h (w p) c -> p c h w", p=x.shape[1])
         jt.concat([x] * (1 + n % 5), 1)
         jt.index_select(x, 2, [n % 3] * (n % 7))
-        jt.pad(x, n % 5, value=n % 256)
+        jt.pad(x, n % 5, value=n % fills)
         with pytest.raises(IndexError):
             jt.index_select(x, 2, [3 + n])
 
 
-def test_nothing_is_kept_of_a_shape_or_a_value():
+def test_no_cache_is_keyed_by_a_shape_a_scale_or_an_index():
+    """A bounded cache soon stops growing, so its memory would not show it. Its misses do."""
+
+    def misses():
+        modules = [module for name, module in sys.modules.items() if name.startswith("jittensor")]
+        things = [thing for module in modules for thing in vars(module).values()]
+        caches = [thing for thing in things if isinstance(thing, type(functools.cache(len)))]
+        ours = [cache for cache in caches if cache.__module__.startswith("jittensor.")]
+        return {cache.__qualname__: cache.cache_info().misses for cache in ours}
+
+    changing_calls(0, 5, fills=1)
+    before = misses()
+    changing_calls(5, 300, fills=1)
+    assert before["_change"]
+    assert misses() == before
+
+
+def test_changing_shapes_and_values_leave_no_memory_behind():
     changing_calls(0, 300)
     tracemalloc.start()
     try:
