@@ -1,6 +1,7 @@
 """Sample arrays, exact comparison, and strategies that the API tests share."""
 
 import math
+import re
 import tracemalloc
 
 import ml_dtypes
@@ -100,3 +101,41 @@ def check_call(device, data, call, expected):
     np.ndarray(expected.shape, expected.dtype, wanted, offset, strides)[...] = expected
     assert call(out=out) is out
     same(device.fetch(memory), wanted)
+
+
+def put_all(device, parts):
+    return [device.put(part) for part in parts]
+
+
+def with_axis(data, **limits):
+    x = data.draw(arrays(data.draw(shapes(min_rank=1, **limits))))
+    return x, data.draw(st.integers(-x.ndim, x.ndim - 1))
+
+
+@st.composite
+def reshapes(draw, size):
+    """Draw a shape of `size` items, whose factors need not align with anything."""
+    if size == 0:
+        return tuple(draw(st.permutations([0, 3, 2])))
+    shape = []
+    for _ in range(draw(st.integers(0, 4))):
+        shape.append(draw(st.sampled_from([n for n in range(1, size + 1) if size % n == 0])))
+        size //= shape[-1]
+    return (*shape, size)
+
+
+def packed(values, letters, layout):
+    """Lay out `values`, whose axes are `letters`, by the index formula alone."""
+    axes = [(name.upper(), int(size or 0)) for size, name in re.findall(r"(\d*)(\D)", layout)]
+    left = dict(zip(letters, np.indices(values.shape), strict=True))
+    sizes = dict(zip(letters, values.shape, strict=True))
+    index, shape = [], []
+    for letter, block in reversed(axes):
+        at, size = left.get(letter, 0), sizes.get(letter, 1)
+        index.insert(0, at % block if block else at)
+        shape.insert(0, block or size)
+        if block:
+            left[letter], sizes[letter] = at // block, -(-size // block)
+    result = np.zeros(shape, values.dtype)
+    result[tuple(index)] = values
+    return result

@@ -142,3 +142,31 @@ def test_what_jax_cannot_give_or_hold_is_refused(jax):
         jt.copy(x, out=x)
     with pytest.raises(TypeError, match="traced JAX array"):
         jax.jit(jt.Tensor)(x)
+
+
+def test_pytorch_agrees():
+    torch = pytest.importorskip("torch")
+    x, rows = torch.arange(60.0).reshape(3, 4, 5), [torch.arange(n) for n in (3, 0, 5)]
+    order, functional = x.flip(1).argsort(1)[:, :2], torch.nn.functional
+    pairs = [
+        (jt.roll(x, (1, -2), (0, 2)), x.roll((1, -2), (0, 2))),
+        (jt.tile(x, (2, 1)), x.tile(2, 1)),
+        (jt.repeat_interleave(x, torch.tensor([1, 0, 2]), 0), x[[0, 2, 2]]),
+        (jt.unfold(x, 1, 2, 3), x.unfold(1, 2, 3)),
+        (jt.unfold(x, 1, 0, 2), x.unfold(1, 0, 2)),
+        (jt.take_along_dim(x, order, 1), x.take_along_dim(order, 1)),
+        (jt.pad(x, {1: (-1, 2), 2: (1, -2)}), functional.pad(x, (1, -2, -1, 2))),
+        (jt.pad(x, {2: (-1, 2)}, mode="reflect"), functional.pad(x, (-1, 2), "reflect")),
+        (jt.pad(x, {2: (-1, 2)}, mode="wrap"), functional.pad(x, (-1, 2), "circular")),
+        (jt.pad_stack(rows, value=-1), torch.nn.utils.rnn.pad_sequence(rows, True, -1)),
+    ]
+    for ours, theirs in pairs:
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+    indices = torch.tensor([2, 0])
+    for target in x.clone(), torch.complex(x, x).conj():
+        source, version = target[:2] * 2, target._version
+        expected = target.index_copy(0, indices, source)
+        assert jt.index_copy(target, 0, indices, source) is target
+        assert torch.equal(target, expected)
+        assert target._version > version

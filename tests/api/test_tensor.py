@@ -10,7 +10,12 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from tests.api.support import EVERY_DTYPE, RECORD, arange, same
+from tests.api.support import (
+    EVERY_DTYPE,
+    RECORD,
+    arange,
+    same,
+)
 
 
 def test_a_default_tensor_has_no_memory():
@@ -277,3 +282,15 @@ def test_from_buffer_takes_any_offset_and_strides():
 def test_from_buffer_refuses_what_does_not_fit(options):
     with pytest.raises(ValueError, match=r"\d"):
         jt.from_buffer(**{"buffer": bytes(8), "shape": (8,), "dtype": "u1", **options})
+
+
+def test_views_of_a_tensor(device):
+    values = arange(2, 3, 4)
+    x = device.tensor(values, layout="HWC")
+    assert (str(x.T.layout), str(x.mT.layout)) == ("CWH", "HCW")
+    windows = np.lib.stride_tricks.sliding_window_view(values, 2, 2)[:, :, ::2]
+    for view, expected in (x.T, values.T), (x.mT, values.mT), (x.unfold("C", 2, 2), windows):
+        assert view.data_ptr == x.data_ptr
+        same(view.numpy(), expected)
+    with pytest.raises(ValueError, match="two axes"):
+        _ = jt.Tensor([1]).mT

@@ -42,7 +42,11 @@ STEPS = [
     (60, [*BENCH, "programs", "moves", "--peers", "torch"], "torch", "einops"),
     (60, [*BENCH, "weights", "--peers", "torch"], "torch", "ml_dtypes"),
     (60, tests("conversions"), *TEST_TOOLS),
-    (SECONDS, [*tests("moves"), "tests/api", "-k", "cuda and not test_case"], *TEST_TOOLS),
+    (
+        SECONDS,
+        [*tests("moves"), "tests/api", "tests/ops", "-k", "cuda and not test_case"],
+        *TEST_TOOLS,
+    ),
 ]
 """The most seconds that a command may take, the command, and the modules that it needs."""
 

@@ -14,7 +14,12 @@ VALUES = [
     f"tests/cuda/test_{name}.py" for name in ("moves", "conversions", "tensors", "indices", "lanes")
 ]
 DRIVER = [f"tests/cuda/test_{name}.py" for name in ("driver", "other_gpus", "streams", "graphs")]
-MODEL_MOVES = [f"tests/api/test_{name}.py" for name in ("model_moves", "in_place")]
+MODEL_MOVES = [f"tests/api/test_{name}.py" for name in ("model_moves", "in_place")] + [
+    " ".join(
+        f"tests/ops/test_{name}.py"
+        for name in ("roll", "tile", "repeat", "repeat_interleave", "index_copy")
+    )
+]
 HOST = only(None, "hardware")
 
 
@@ -37,7 +42,12 @@ def test_moves_in_the_simulator():
 @HOST
 def test_the_api_in_the_simulator():
     run_pytest(
-        "tests/api", "tests/borders/test_protocols.py", "-k", "cuda", NUMBA_ENABLE_CUDASIM="1"
+        "tests/api",
+        "tests/ops",
+        "tests/borders/test_protocols.py",
+        "-k",
+        "cuda",
+        NUMBA_ENABLE_CUDASIM="1",
     )
 
 
@@ -46,7 +56,7 @@ def test_the_api_in_the_simulator():
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
 @pytest.mark.parametrize("path", VALUES + DRIVER + MODEL_MOVES)
 def test_on_the_fake_driver(path):
-    run_pytest("-p", "tests.cuda.fake.plugin", path, "-k", "cuda")
+    run_pytest("-p", "tests.cuda.fake.plugin", *path.split(), "-k", "cuda")
 
 
 @only(None)

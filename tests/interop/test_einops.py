@@ -1,14 +1,17 @@
-"""A release of einops that lacks a private name costs only the feature that needs it."""
+"""einops on Tensors, and releases of it that lack a private name."""
 
 import sys
 
+import einops
 import einops._backends
 import einops.parsing
+import numpy as np
 import pytest
 
 import jittensor as jt
 from jittensor._tensor.einops_backend import register_with_einops
 from tests.api.support import arange, same
+from tests.ops.test_rearrange import PATTERNS
 
 
 @pytest.mark.parametrize(
@@ -35,3 +38,17 @@ def test_without_the_base_of_back_ends_tensors_still_work(monkeypatch):
         assert register_with_einops.cache_info().misses == 1
     finally:
         register_with_einops.cache_clear()
+
+
+@pytest.mark.parametrize(("pattern", "shape", "lengths"), PATTERNS)
+def test_einops_accepts_a_tensor(device, pattern, shape, lengths):
+    array = arange(*shape)
+    for x in device.tensor(array), list(device.tensor(array)):
+        result = einops.rearrange(x, pattern, **lengths)
+        same(device.fetch(result), einops.rearrange(array, pattern, **lengths))
+
+
+def test_einops_repeats_and_packs_tensors():
+    t = jt.Tensor(arange(2, 3))
+    same(einops.repeat(t, "h w -> (h 2) w 3"), einops.repeat(arange(2, 3), "h w -> (h 2) w 3"))
+    same(einops.pack([t, t], "h *")[0], np.hstack([arange(2, 3)] * 2))
