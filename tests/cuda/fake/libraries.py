@@ -106,7 +106,7 @@ class TorchTensor:
 
     def __init__(self, tensor, dtype):
         self.tensor, self.shape, self.dtype = tensor, tensor.shape, dtype
-        self.is_neg = self.is_conj = lambda: False
+        self.is_neg = self.is_conj = self.is_inference = lambda: False
         self.get_device = lambda: 0
         self.detach = lambda: TorchTensor(tensor, dtype)
         self.data_ptr = lambda: tensor.data_ptr
