@@ -218,6 +218,7 @@ def test_an_operation_conforms(run, name):
         same(run(example, function, x), np.ascontiguousarray(example.expected(x)))
 
 
+@pytest.mark.slow
 @only(None)
 def test_every_operation_conforms_in_the_simulator():
     run_pytest(__file__, "-k", "on_cuda", NUMBA_ENABLE_CUDASIM="1")

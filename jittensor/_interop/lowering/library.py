@@ -65,6 +65,14 @@ class Library(abc.ABC):
         The caller makes its result depend on that, so that the check is neither dropped nor late.
         """
 
+    def carried(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        """Return arrays of one dtype in another, if the library can move only that."""
+        return arrays
+
+    def restored(self, x: Array, dtype: DType) -> Array:
+        """Undo `carried`."""
+        return x
+
     @abc.abstractmethod
     def permute(self, x: Array, order: Shape) -> Array: ...
 

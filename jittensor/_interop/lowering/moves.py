@@ -12,7 +12,7 @@ from jittensor._dtypes import as_dtype
 from jittensor._geometry.axes import replaced
 from jittensor._geometry.views import BEFORE
 from jittensor._interop.lowering.conversions import traced_constant
-from jittensor._interop.lowering.library import BOOL, INT64, Array, Library, is_traced
+from jittensor._interop.lowering.library import INT64, UINT8, Array, Library, is_traced
 from jittensor._primitives import forms, steps
 from jittensor._primitives.expression import Expression, larger, unknown
 
@@ -21,7 +21,11 @@ def evaluated(lib: Library, expression: Expression, arrays: Sequence[Array]) -> 
     """Return an expression of the call's arrays. It may be a view of one."""
     if isinstance(expression.primitive, forms.Input):
         return arrays[expression.primitive.number]
-    return applied(lib, expression, [evaluated(lib, x, arrays) for x in expression.inputs])
+    inputs = [evaluated(lib, x, arrays) for x in expression.inputs]
+    match expression.primitive:
+        case forms.Scatter() | forms.Padded(mode="constant"):
+            return applied(lib, expression, inputs)  # These need the true dtype.
+    return lib.restored(applied(lib, expression, lib.carried(inputs)), as_dtype(inputs[0].dtype))
 
 
 def applied(lib: Library, expression: Expression, inputs: Sequence[Array]) -> Array:
@@ -103,15 +107,17 @@ def positions(lib: Library, indices: Any, extent: int, axis: int) -> Array:
 
 
 def _bordered(lib: Library, x: Array, widths: forms.Widths, value: Any) -> Array:
+    dtype = as_dtype(x.dtype)
     if is_traced(value):
-        value = traced_constant(lib, lib.asarray(value), as_dtype(x.dtype))
+        value = traced_constant(lib, lib.asarray(value), dtype)
     else:
-        value = as_constant(value, as_dtype(x.dtype))
-        if not value.ndim and value.dtype.kind != "c" and abs(value.item()) < 2**31:
+        value = as_constant(value, dtype)
+        is_small = not value.ndim and dtype.kind != "c" and abs(value.item()) < 2**31
+        if is_small and lib.carried([x])[0] is x:
             return lib.pad(x, widths, +value.item())  # `torch.jit.trace` takes no bool.
-        value = lib.asarray(value)
-    ones = lib.xp.broadcast_to(lib.asarray(np.ones((), BOOL)), x.shape)
-    return lib.xp.where(lib.pad(ones, widths), lib.pad(x, widths), value)
+    x, value = lib.carried([x, lib.asarray(value)])
+    is_inside = lib.pad(lib.xp.broadcast_to(lib.asarray(np.ones((), UINT8)), x.shape), widths) > 0
+    return lib.restored(lib.xp.where(is_inside, lib.pad(x, widths), value), dtype)
 
 
 def continued(lib: Library, places: Array, extent: int, mode: str) -> Array:

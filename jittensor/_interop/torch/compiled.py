@@ -6,6 +6,7 @@ operator of ours. An exported graph has none of these.
 """
 
 import builtins
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,12 +14,13 @@ import torch
 from jittensor._call.call import call
 from jittensor._dtypes import DType
 from jittensor._interop.lowering.library import Array
-from jittensor._interop.torch.library import TorchLibrary, dense
+from jittensor._interop.torch import private
+from jittensor._interop.torch.library import SIGNED, TorchLibrary, dense
 from jittensor._interop.torch.memory import torch_dtype
 from jittensor._ops.copy import COPY
 from jittensor._ops.index_copy import INDEX_COPY
 
-_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32}
+_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class CompiledLibrary(TorchLibrary):
@@ -30,35 +32,75 @@ class CompiledLibrary(TorchLibrary):
             return super().require(condition, error)
         return torch.ops.jittensor.require(condition.all(), type(error).__name__, str(error))
 
+    def carried(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        # Inductor fails to compile a border or a join of these types.
+        dtype = arrays[0].dtype
+        if dtype is torch.bool:
+            return [x.to(torch.uint8) for x in arrays]
+        if dtype not in SIGNED and not (dtype.is_floating_point and dtype.itemsize == 1):
+            return arrays
+        if any(map(self.needs_gradient, arrays)):
+            return [x.float() for x in arrays]
+        return [x.view(_INTEGERS[dtype.itemsize]) for x in arrays]
+
+    def restored(self, x: Array, dtype: DType) -> Array:
+        if dtype.kind == "b" or x.is_floating_point() or x.is_complex():
+            return self.astype(x, dtype)
+        return x if x.dtype is torch_dtype(dtype) else x.view(torch_dtype(dtype))
+
     def scatter(self, target: Array, axis: int, indices: Array, rows: Array) -> Array:
-        if target is not self.target or self.needs_gradient(target) or self.needs_gradient(rows):
+        is_recorded = self.needs_gradient(target) or self.needs_gradient(rows)
+        if is_recorded or target is not self.target or not _can_be_written(target):
             return super().scatter(target, axis, indices, _Copied.apply(rows))
         torch.ops.jittensor.scatter(target, axis, indices, rows)
         return target
 
+    def new(self, result: Array) -> Array:
+        return _Stored.apply(result)
+
     def write(self, out: Array, result: Array) -> None:
-        torch.ops.jittensor.write(out, result)
+        if _can_be_written(out):
+            torch.ops.jittensor.write(out, result)
+        else:
+            overlaps = private.base_of(result) is private.base_of(out)
+            out.copy_(torch.ops.jittensor.copy(result) if overlaps else result)
 
 
-class _Rounded(torch.autograd.Function):  # type: ignore[misc]
+def _can_be_written(x: Array) -> bool:
+    """Inductor takes no operator that writes to memory of a type for which it has no kernels."""
+    dtype = private.base_of(x).dtype
+    return not dtype.is_complex and dtype is not torch.float8_e8m0fnu
+
+
+class _SameGradient(torch.autograd.Function):  # type: ignore[misc]
+    """A step whose gradient is that of its result, whatever operators it is spelled with."""
+
+    @staticmethod
+    def backward(context: Any, gradient: Array) -> tuple[Array | None, ...]:
+        return gradient, *[None] * (len(context.needs_input_grad) - 1)
+
+
+class _Rounded(_SameGradient):
     @staticmethod
     def forward(context: Any, x: Array, dtype: Any) -> Array:
         # Inductor has to make a value whose bits are computed with.
         return (x.to(dtype).view(_INTEGERS[dtype.itemsize]) | 0).view(dtype)
 
+
+class _Stored(_SameGradient):
     @staticmethod
-    def backward(context: Any, gradient: Array) -> tuple[Array, None]:
-        return gradient, None
+    def forward(context: Any, x: Array) -> Array:
+        # Inductor would read the input again wherever the result is used, even during a write to
+        # it. It keeps an empty flip, unlike a clone, and gives the input of `as_strided` a buffer.
+        # Loops that go over that buffer in one order are still fused.
+        x = dense(x.flip(()))
+        return torch.as_strided_copy(x, x.shape, x.stride())
 
 
-class _Copied(torch.autograd.Function):  # type: ignore[misc]
+class _Copied(_SameGradient):
     @staticmethod
     def forward(context: Any, x: Array) -> Array:
         return torch.ops.jittensor.copy(x)
-
-    @staticmethod
-    def backward(context: Any, gradient: Array) -> Array:
-        return gradient
 
 
 def _require(holds: Array, error: str, message: str) -> Array:

@@ -8,13 +8,12 @@ import torch
 
 from jittensor._checks import Shape
 from jittensor._dtypes import DType
-from jittensor._geometry.views import BEFORE
 from jittensor._interop.lowering.library import Array, Library
 from jittensor._interop.torch import private
 from jittensor._interop.torch.memory import torch_dtype
 from jittensor._interop.torch.tracing import as_tensor
 
-_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
 def dense(x: Array) -> Array:
@@ -80,7 +79,7 @@ class TorchLibrary(Library):
         return torch.constant_pad_nd(x, flat, value) if flat else x
 
     def take(self, x: Array, axis: int, indices: Array) -> Array:
-        if x.dtype in _SIGNED and x.ndim == 1:
+        if x.dtype in SIGNED and x.ndim == 1:
             return _carried(x, lambda y: y.index_select(axis, indices))
         return x.index_select(axis, indices)
 
@@ -99,9 +98,13 @@ class TorchLibrary(Library):
             rows = torch.where(wins, rows, rows.detach())
         result: Array = target if target is self.target else dense(target)
         bits = result
-        if signed := _SIGNED.get(target.dtype):
+        if signed := SIGNED.get(target.dtype):
             bits, rows = result.view(signed), rows.to(signed)
-        bits[(*BEFORE[axis], indices)] = rows
+        key: list[Array] = [None] * axis
+        if private.is_jit_tracing():  # ONNX's older exporter needs indices for each axis before.
+            key = [self.arange(target.shape[n]).reshape(-1, *[1] * (axis - n)) for n in range(axis)]
+        # Assignment would drop a leading size of 1 from the rows, which a trace would then expect.
+        torch.ops.aten.index_put_.default(bits, [*key, indices], rows)
         return result
 
     def repeat(self, x: Array, axis: int, counts: Array) -> Array:
@@ -117,7 +120,7 @@ class TorchLibrary(Library):
 
 def _carried(x: Array, move: Callable[[Array], Array]) -> Array:
     """Make a move that PyTorch lacks for some dtypes, in a dtype that holds the same values."""
-    carrier = torch.float32 if x.is_floating_point() and x.itemsize == 1 else _SIGNED.get(x.dtype)
+    carrier = torch.float32 if x.is_floating_point() and x.itemsize == 1 else SIGNED.get(x.dtype)
     return move(x.to(carrier)).to(x.dtype) if carrier else move(x)
 
 

@@ -92,6 +92,12 @@ def struct_address(x: Any) -> int:
     return int(x._cdata)
 
 
+def base_of(x: Any) -> Any:
+    """Return the tensor that `x` is a view of, or else `x`."""
+    base = getattr(x, "_base", None)
+    return x if base is None else base
+
+
 def dispatch_keys(x: Any) -> int:
     return int(_dispatch_keys(x).raw_repr())
 

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Runs Python with the oldest release of PyTorch that we support, from conda-forge's CPU builds.
+# It needs micromamba, and installs nothing in the system.
+#
+#     tests/platforms/pytorch.sh                  # the tests of PyTorch, but for the slow ones
+#     tests/platforms/pytorch.sh -m pytest ...    # or any other arguments for Python
+#
+# PYTORCH_DIR is where it keeps the environment, and PYTORCH_RELEASE picks another release.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+oldest=$(sed -n 's/^OLDEST_RELEASE = "\(.*\)"$/\1/p' jittensor/_interop/torch/private.py)
+release=${PYTORCH_RELEASE:-$oldest}
+home=${PYTORCH_DIR:-$PWD/build/pytorch-$release}
+
+if [ ! -e "$home/ready" ]; then
+    micromamba create --yes --quiet --prefix "$home" --channel conda-forge \
+        python=3.11 pip "pytorch-cpu=$release"
+    "$home/bin/python" -m pip install --quiet -r tests/platforms/requirements.txt
+    touch "$home/ready"
+fi
+if [ $# = 0 ]; then
+    set -- -m pytest -q -p no:cacheprovider -k "torch or inductor" tests/test_conformance.py \
+        tests/api/test_frameworks.py tests/pytorch tests/interop
+fi
+PYTHONPATH=$PWD:$PWD/kernels exec "$home/bin/python" "$@"
