@@ -68,6 +68,8 @@ _Step: TypeAlias = SupportsIndex | slice | EllipsisType | None
 Key: TypeAlias = _Step | tuple[_Step, ...]
 DTypeLike: TypeAlias = NumpyDTypeLike | _TorchDType
 Mode: TypeAlias = Literal["constant", "edge", "reflect", "symmetric", "wrap"]
+BitOrder: TypeAlias = Literal["little", "big"]
+Method: TypeAlias = Literal["absmax", "minmax"]
 Side: TypeAlias = Literal["right", "left", "center"]
 
 

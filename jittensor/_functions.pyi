@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from jittensor._annotations import AnyArray
 from jittensor._annotations import Axes
 from jittensor._annotations import Axis
+from jittensor._annotations import BitOrder
 from jittensor._annotations import Converted
 from jittensor._annotations import DTypeLike
 from jittensor._annotations import Fill
 from jittensor._annotations import Gives
 from jittensor._annotations import Indices
 from jittensor._annotations import Integers
+from jittensor._annotations import Method
 from jittensor._annotations import Mode
 from jittensor._annotations import Numbers
 from jittensor._annotations import NumpyArray
@@ -20,6 +22,7 @@ from jittensor._annotations import Scaled
 from jittensor._annotations import Side
 from jittensor._annotations import WidthsLike
 from jittensor._geometry.layout import Layout
+from jittensor._ops.dynamic_quantize import Quantized
 from numpy.typing import NDArray
 from typing import Any
 from typing import SupportsFloat
@@ -67,28 +70,37 @@ def copy(
 
 @overload
 def dequantize(
-    x: object, *, scale: Numbers, zero_point: Numbers = 0, block: Integers | None = None,
-    packed: DTypeLike | None = None, pack_dim: Axis = -1, size: SupportsIndex | None = None,
+    x: object, *, scale: Numbers, zero_point: Numbers = 0, bias: Numbers | None = None,
+    codebook: Numbers | None = None, block: Integers | None = None, packed: DTypeLike | None = None,
+    pack_dim: Axis = -1, size: SupportsIndex | None = None, bitorder: BitOrder = 'little',
     dtype: DTypeLike | None = None, out: Out,
 ) -> Out: ...
 @overload
 def dequantize(
-    x: Gives[Result], *, scale: Numbers, zero_point: Numbers = 0, block: Integers | None = None,
-    packed: DTypeLike | None = None, pack_dim: Axis = -1, size: SupportsIndex | None = None,
+    x: Gives[Result], *, scale: Numbers, zero_point: Numbers = 0, bias: Numbers | None = None,
+    codebook: Numbers | None = None, block: Integers | None = None, packed: DTypeLike | None = None,
+    pack_dim: Axis = -1, size: SupportsIndex | None = None, bitorder: BitOrder = 'little',
     dtype: DTypeLike | None = None, out: None = None,
 ) -> Result: ...
 @overload
 def dequantize(
-    x: NumpyArray, *, scale: Numbers, zero_point: Numbers = 0, block: Integers | None = None,
-    packed: DTypeLike | None = None, pack_dim: Axis = -1, size: SupportsIndex | None = None,
+    x: NumpyArray, *, scale: Numbers, zero_point: Numbers = 0, bias: Numbers | None = None,
+    codebook: Numbers | None = None, block: Integers | None = None, packed: DTypeLike | None = None,
+    pack_dim: Axis = -1, size: SupportsIndex | None = None, bitorder: BitOrder = 'little',
     dtype: DTypeLike | None = None, out: None = None,
 ) -> NDArray[Any]: ...
 @overload
 def dequantize(
-    x: AnyArray, *, scale: Numbers, zero_point: Numbers = 0, block: Integers | None = None,
-    packed: DTypeLike | None = None, pack_dim: Axis = -1, size: SupportsIndex | None = None,
+    x: AnyArray, *, scale: Numbers, zero_point: Numbers = 0, bias: Numbers | None = None,
+    codebook: Numbers | None = None, block: Integers | None = None, packed: DTypeLike | None = None,
+    pack_dim: Axis = -1, size: SupportsIndex | None = None, bitorder: BitOrder = 'little',
     dtype: DTypeLike | None = None, out: None = None,
 ) -> Any: ...
+
+def dynamic_quantize(
+    x: object, dtype: DTypeLike, *, block: Integers | None = None, method: Method = 'absmax',
+    scale_dtype: DTypeLike = 'float32', pack_dim: Axis | None = None,
+) -> Quantized: ...
 
 @overload
 def flip(x: object, dims: Axes, *, out: Out, **common: Unpack[Converted]) -> Out: ...
@@ -154,15 +166,24 @@ def normalize(
 ) -> Any: ...
 
 @overload
-def pack(x: object, bits: SupportsIndex, dim: Axis = -1, *, out: Out) -> Out: ...
-@overload
-def pack(x: Gives[Result], bits: SupportsIndex, dim: Axis = -1, *, out: None = None) -> Result: ...
+def pack(
+    x: object, bits: SupportsIndex, dim: Axis = -1, *, bitorder: BitOrder = 'little', out: Out,
+) -> Out: ...
 @overload
 def pack(
-    x: NumpyArray, bits: SupportsIndex, dim: Axis = -1, *, out: None = None,
+    x: Gives[Result], bits: SupportsIndex, dim: Axis = -1, *, bitorder: BitOrder = 'little',
+    out: None = None,
+) -> Result: ...
+@overload
+def pack(
+    x: NumpyArray, bits: SupportsIndex, dim: Axis = -1, *, bitorder: BitOrder = 'little',
+    out: None = None,
 ) -> NDArray[Any]: ...
 @overload
-def pack(x: AnyArray, bits: SupportsIndex, dim: Axis = -1, *, out: None = None) -> Any: ...
+def pack(
+    x: AnyArray, bits: SupportsIndex, dim: Axis = -1, *, bitorder: BitOrder = 'little',
+    out: None = None,
+) -> Any: ...
 
 @overload
 def pad(
@@ -222,22 +243,26 @@ def permute(x: AnyArray, dims: Axes, *, out: None = None, **common: Unpack[Conve
 @overload
 def quantize(
     x: object, dtype: DTypeLike, *, scale: Numbers, zero_point: Numbers = 0,
-    block: Integers | None = None, pack_dim: Axis | None = None, out: Out,
+    block: Integers | None = None, pack_dim: Axis | None = None, bitorder: BitOrder = 'little',
+    out: Out,
 ) -> Out: ...
 @overload
 def quantize(
     x: Gives[Result], dtype: DTypeLike, *, scale: Numbers, zero_point: Numbers = 0,
-    block: Integers | None = None, pack_dim: Axis | None = None, out: None = None,
+    block: Integers | None = None, pack_dim: Axis | None = None, bitorder: BitOrder = 'little',
+    out: None = None,
 ) -> Result: ...
 @overload
 def quantize(
     x: NumpyArray, dtype: DTypeLike, *, scale: Numbers, zero_point: Numbers = 0,
-    block: Integers | None = None, pack_dim: Axis | None = None, out: None = None,
+    block: Integers | None = None, pack_dim: Axis | None = None, bitorder: BitOrder = 'little',
+    out: None = None,
 ) -> NDArray[Any]: ...
 @overload
 def quantize(
     x: AnyArray, dtype: DTypeLike, *, scale: Numbers, zero_point: Numbers = 0,
-    block: Integers | None = None, pack_dim: Axis | None = None, out: None = None,
+    block: Integers | None = None, pack_dim: Axis | None = None, bitorder: BitOrder = 'little',
+    out: None = None,
 ) -> Any: ...
 
 @overload
@@ -464,20 +489,21 @@ def unfold(
 
 @overload
 def unpack(
-    x: object, dtype: DTypeLike, dim: Axis = -1, *, size: SupportsIndex | None = None, out: Out,
+    x: object, dtype: DTypeLike, dim: Axis = -1, *, size: SupportsIndex | None = None,
+    bitorder: BitOrder = 'little', out: Out,
 ) -> Out: ...
 @overload
 def unpack(
     x: Gives[Result], dtype: DTypeLike, dim: Axis = -1, *, size: SupportsIndex | None = None,
-    out: None = None,
+    bitorder: BitOrder = 'little', out: None = None,
 ) -> Result: ...
 @overload
 def unpack(
     x: NumpyArray, dtype: DTypeLike, dim: Axis = -1, *, size: SupportsIndex | None = None,
-    out: None = None,
+    bitorder: BitOrder = 'little', out: None = None,
 ) -> NDArray[Any]: ...
 @overload
 def unpack(
     x: AnyArray, dtype: DTypeLike, dim: Axis = -1, *, size: SupportsIndex | None = None,
-    out: None = None,
+    bitorder: BitOrder = 'little', out: None = None,
 ) -> Any: ...

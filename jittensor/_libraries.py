@@ -39,6 +39,12 @@ def _dask() -> Kind:
     return DaskKind()
 
 
+def _xarray() -> Kind:
+    from jittensor._interop.xarray import XarrayKind
+
+    return XarrayKind()
+
+
 Kind.on_gpu = TensorKind()
 keep_out_of_graph(call)
 keep_methods_out_of_graph(Tensor)
@@ -49,4 +55,6 @@ register_library("torch", "SymFloat", _symbols)
 register_library("torch.fx", "Proxy", _fx)
 register_library("jax", "Array", _jax)
 register_library("dask.array", "Array", _dask)
+register_library("xarray", "DataArray", _xarray)
+register_library("xarray", "Variable", _xarray)
 register_trait(is_dataset, DatasetKind())

@@ -188,6 +188,8 @@ def plan(function: Callable[..., Any], x: Any, /, *args: Any, **kwargs: Any) -> 
     name = getattr(function, "__name__", "")
     if name not in FUNCTIONS or getattr(function, "__module__", "") != "jittensor":
         raise TypeError(f"cannot plan {brief(function)}: pass one of {', '.join(FUNCTIONS)}")
+    if name == "dynamic_quantize":
+        raise TypeError("a plan has one result, and dynamic_quantize has three: call it directly")
     takes_list = "arrays" in inspect.signature(function).parameters
     if takes_list or (name in ("rearrange", "repeat") and is_array_list(x)):
         return Plan(name, function([_planned(each) for each in listed(x)], *args, **kwargs))

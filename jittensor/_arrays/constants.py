@@ -36,11 +36,12 @@ def _converted(value: Any, dtype: DType) -> NDArray[Any]:
     if not is_number(dtype):
         return np.array(value, dtype, order="C")
     given = bare(value)
-    if dtype.kind == "u" and dtype.itemsize == 8 and given.dtype.kind == "f":
-        # NumPy rounds a list of integers to floats when only some are past int64.
+    if dtype.kind in "iu" and given.dtype.kind == "f" and type(value) in (list, tuple):
+        # One float in a list makes NumPy round the integers beside it.
         entries = np.array(value, object)
-        if all(type(entry) is int and entry >= 0 for entry in entries.flat):
-            given = entries.astype(np.uint64)
+        if any(type(entry) is int and abs(entry) > 2**53 for entry in entries.flat):
+            constants = [_converted(entry, dtype) for entry in entries.flat]
+            return np.array(constants, dtype).reshape(given.shape)
     if isinstance(value, int) and given.dtype.hasobject:
         raise ValueError(f"{brief(value)} does not fit in 64 bits: pass a float")
     if not is_number(given.dtype) or (given.dtype.kind == "c" and dtype.kind != "c"):
@@ -54,6 +55,11 @@ def _converted(value: Any, dtype: DType) -> NDArray[Any]:
         if int(given.min()) < low or int(given.max()) > high:
             raise ValueError(f"{brief(value)} does not fit in {dtype}, which holds {low} to {high}")
     with np.errstate(all="ignore"):
+        if dtype.name.startswith("float8") and not np.isinf(np.float32("inf").astype(dtype)):
+            import ml_dtypes  # The dtype is one of its own, so it is loaded already.
+
+            highest = float(ml_dtypes.finfo(dtype).max)
+            given = np.array(given.astype(np.float64).clip(-highest, highest))
         return given.astype(dtype, order="C")
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from jittensor._arrays.encoded import check_not_encoded
 from jittensor._arrays.meanings import MASK_ERROR, bare, check_nothing_hidden
 from jittensor._arrays.operand import Foreign, Operand, of_ndarray
 from jittensor._arrays.protocols import own_memory, shared
@@ -81,6 +82,8 @@ class Kind:
             return of_ndarray(bare(x))
         if operand := shared(x):
             check_nothing_hidden(x)
+            if operand.device is CPU:
+                check_not_encoded(x, operand.view)
             return operand
         check_ordered(x, "an array")
         if hasattr(x, "__array__") or (hasattr(x, "__len__") and not isinstance(x, str | dict)):
@@ -155,7 +158,7 @@ class NumpyKind(Kind):
     says_more = True
 
     def describe(self, x: Any) -> Operand:
-        if type(x) is not np.ndarray and hasattr(type(x), "mask"):
+        if type(x) is not np.ndarray and type(x) is not np.memmap:
             if isinstance(x, np.ma.MaskedArray):
                 raise TypeError(MASK_ERROR)
             check_nothing_hidden(x)

@@ -1,4 +1,4 @@
-"""What some arrays say beyond their numbers, and a copy would lose: masks, units and palettes."""
+"""What some arrays say beyond their numbers, and a copy would lose: masks, units and the like."""
 
 import contextlib
 import itertools
@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jittensor._arrays.encoded import check_not_encoded
 from jittensor._checks import MAX_RANK, brief
 
 MASK_ERROR = "a masked array would lose its mask: pass its .filled() or its .data"
 
 _PLAIN = frozenset({int, float, bool, complex, str, bytes, range, np.ndarray, *np.ScalarType})
 _NESTED = frozenset({list, tuple})
+_FLOAT64 = np.dtype(np.float64)
 _NOT_NESTED = "__array__", "__array_interface__", "__dlpack__", "keys", "encode"
 """Attributes of arrays, mappings and text."""
 
@@ -26,13 +28,47 @@ def is_plain(x: Any) -> bool:
 def bare(x: Any) -> NDArray[Any]:
     """Return nested lists, or whatever else NumPy takes, as a plain array that means the same."""
     if is_plain(x):
-        return np.asarray(x)
+        return _with_every_bit(np.asarray(x), x)
     objects = list(leaves([x]))
     _check_units(objects)
+    check_same_dims(objects)
     array = np.asanyarray(x)
     for each in (*objects, array):
         check_nothing_hidden(each)
-    return np.asarray(array)
+    return _with_every_bit(np.asarray(array), x)
+
+
+def _with_every_bit(array: NDArray[Any], given: Any) -> NDArray[Any]:
+    """NumPy rounds a list of integers to floats when only some of them are past int64."""
+    if array.dtype is not _FLOAT64 or not array.size or array is given or not _is_nested(given):
+        return array
+    first = given
+    while type(first) in _NESTED:
+        first = first[0]
+    if np.asarray(first).dtype.kind not in "biu":
+        return array
+    entries = np.array(given, object).ravel().tolist()
+    if not all(isinstance(entry, int | np.integer | np.bool_) for entry in entries):
+        return array
+    whole = list(map(int, entries))
+    if min(whole) >= 0 or max(whole) < 2**63:
+        return np.array(whole, np.uint64 if min(whole) >= 0 else np.int64).reshape(array.shape)
+    if whole != array.ravel().tolist():
+        raise ValueError(
+            f"no integer type holds both {min(whole)} and {max(whole)}: pass floats, to round them"
+        )
+    return array
+
+
+def check_same_dims(arrays: Iterable[Any]) -> None:
+    """Refuse to join xarray's arrays if their axes have different names."""
+    named = [x.dims for x in arrays if hasattr(type(x), "get_axis_num")]
+    for dims in named[1:]:
+        if dims != named[0]:
+            raise ValueError(
+                f"one array has the dimensions {named[0]} and another has {dims}: "
+                "transpose or rename them to agree, or pass their .data"
+            )
 
 
 def check_nothing_hidden(x: Any) -> None:
@@ -41,6 +77,8 @@ def check_nothing_hidden(x: Any) -> None:
         mask = layer.mask if hasattr(type(layer), "mask") else None
         if hasattr(type(mask), "__array__") and b"\1" in np.asarray(mask).tobytes():
             raise TypeError(MASK_ERROR)
+        if isinstance(layer, np.ndarray):
+            check_not_encoded(layer, np.asarray(layer))
 
 
 def check_one_unit(*arguments: Any) -> None:

@@ -45,9 +45,7 @@ def argument_values(x: Any) -> Any:
     if kind.exchange and (view := entry.views(x, kind.exchange, False)) is not None:
         return view
     if isinstance(x, LITERALS):
-        if is_plain(x):
-            return np.asarray(x)
-        like = followed_entry(x)
+        like = None if is_plain(x) else followed_entry(x)
         return bare(x) if like is None else kind_of(like).stacked(x, like)
     operand = kind.argument(x)
     if operand is None:

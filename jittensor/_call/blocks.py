@@ -23,25 +23,26 @@ class Blocks(NamedTuple):
     zero_point: View
     sizes: Shape
     queue: Queue | None
-    """That of the call, if either view is on its GPU."""
+    """That of the call, if any view is on its GPU."""
+    bias: View | None = None
 
     def pairs(self, dtype: DType) -> View:
-        """Return a new table with a last axis of (scale, zero point)."""
-        scale, zero_point, _, queue = self
-        shape = tuple(map(max, scale.shape, zero_point.shape))
-        if queue is None:
-            both = _stretched(scale, shape, dtype), _stretched(zero_point, shape, dtype)
-            return self._made((STACK, both, len(shape)), None, dtype)
+        """Return a new table with a last axis of (scale, zero point), and any bias."""
+        columns = [each for each in (self.scale, self.zero_point, self.bias) if each is not None]
+        shape = tuple(map(max, *[each.shape for each in columns]))
+        if self.queue is None:
+            stretched = tuple([_stretched(each, shape, dtype) for each in columns])
+            return self._made((STACK, stretched, len(shape)), None, dtype)
 
         def cut(table: View) -> list[Piece]:
             return [
                 (INPUT, broadcast(each, shape), table[..., n])
                 if isinstance(each, Opaque)
                 else (CONSTANT, broadcast(each.astype(dtype), shape), table[..., n])
-                for n, each in enumerate((scale, zero_point))
+                for n, each in enumerate(columns)
             ]
 
-        return self._made((CUT, (scale,), cut), (*shape, 2), dtype)
+        return self._made((CUT, (self.scale,), cut), (*shape, len(columns)), dtype)
 
     def for_each_value(self, pairs: View, axis: int, length: int) -> View:
         """Return a table that repeats the pair of each block along an axis."""
@@ -54,6 +55,14 @@ class Blocks(NamedTuple):
         return table
 
 
+class FoundBlocks(NamedTuple):
+    """Blocks whose pairs are found by the moves that quantize them."""
+
+    table: View
+    sizes: Shape
+    rule: View
+
+
 def _stretched(x: View, shape: Shape, dtype: DType) -> View:
     if x.size == 1:  # It would be converted again for each pair.
         x = x.astype(dtype)
@@ -61,12 +70,13 @@ def _stretched(x: View, shape: Shape, dtype: DType) -> View:
 
 
 def blocks_of(
-    shape: Shape, scale: Any, zero_point: Any, block: Any, queue: Queue | None = None
+    shape: Shape, scale: Any, zero_point: Any, block: Any, queue: Queue | None, bias: Any = None
 ) -> Blocks:
     """Check the arguments against the shape of the values."""
     sizes = block_sizes(block, shape)
     views = []
-    for given, what in (scale, "scale"), (zero_point, "zero_point"):
+    named = (scale, "scale"), (zero_point, "zero_point"), (bias, "bias")
+    for given, what in named[: 2 if bias is None else 3]:
         if type(given) is int or type(given) is float:
             views.append(np.array(given, np.float64, ndmin=len(shape)))
             continue
@@ -86,7 +96,19 @@ def blocks_of(
             view = view[tuple([slice(None if step else 1) for step in view.strides])]
         views.append(view)
     on_gpu = queue and any(isinstance(view, Opaque) for view in views)
-    return Blocks(views[0], views[1], sizes, queue if on_gpu else None)
+    if type(zero_point) is not int:
+        views[1] = _usable_zero_point(views[0], views[1])
+    return Blocks(views[0], views[1], sizes, queue if on_gpu else None, *views[2:])
+
+
+def _usable_zero_point(scale: View, zero_point: View) -> View:
+    """One that was worked out by dividing by a scale of 0 is NaN or infinite, and counts as 0."""
+    if Opaque in (type(scale), type(zero_point)) or zero_point.dtype.kind in "biu":
+        return zero_point
+    is_finite = np.isfinite(zero_point)
+    if is_finite.all():
+        return zero_point
+    return np.where(is_finite | (scale != 0), zero_point, np.zeros((), zero_point.dtype))
 
 
 def check_entries(what: str, own: Shape, shape: Shape, block: Shape | None) -> None:
@@ -107,9 +129,14 @@ def block_sizes(block: Any, shape: Shape) -> Shape:
     if block is None:
         return (1,) * len(shape)
     sizes = integers(block, "block")
+    if len(sizes) == len(shape) and -1 in sizes:
+        sizes = tuple(
+            [max(n, 1) if size == -1 else size for n, size in zip(shape, sizes, strict=True)]
+        )
     if len(sizes) != len(shape) or min(sizes, default=1) < 1:
         raise ValueError(
-            f"block needs a size of 1 or more for each axis of shape {shape}, not {brief(block)}"
+            f"block needs a size of 1 or more for each axis of shape {shape}, or -1 for a whole "
+            f"axis, not {brief(block)}"
         )
     return sizes
 

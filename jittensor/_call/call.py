@@ -82,7 +82,7 @@ def call(
     if scaling is not None:
         if isinstance(scaling, FollowedScaling):
             return follow(operation, x, args, out, dtype, scaling)
-        args, table = numbered(scaling, operation, view, tag, args)
+        args, table = numbered(scaling, operation, view, tag, args, dtype, out)
     source, shape, tag = operation.recipe(view, tag, args)
     if kind is not None and out is not None:
         dst = _destination(out, device, tag, queue)

@@ -12,7 +12,7 @@ from jittensor._primitives.sources import decoded
 from jittensor_kernels.structs import Role, SourceForm
 
 PICK, ALONG, PUT, JOIN, STACK, RAGGED, PADDED, CUT = map(int, SourceForm)
-INPUT, CONSTANT, LANES = map(int, Role)
+INPUT, CONSTANT, QUANTIZED = map(int, Role)
 
 Source = View | tuple[Any, ...]
 """Where a result's items come from: one view, or a tuple that starts with a `SourceForm`."""

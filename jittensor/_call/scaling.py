@@ -4,6 +4,7 @@ A coefficient index is a view with the input's shape, whose offset at each item 
 item's pair. The recipe transforms it like the input, so each pair stays with its items.
 """
 
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from jittensor._arrays.operand import new_tuple
 from jittensor._arrays.transfer import argument_values
+from jittensor._call.exact import table_for, with_integers_kept
 from jittensor._call.operation import Operation
 from jittensor._checks import SYMBOLS, Shape, brief, integer, per_axis
 from jittensor._dtypes import as_dtype
@@ -24,12 +26,16 @@ from jittensor_kernels.memory_views import ORIGIN, opaque
 
 _NO_ITERATORS = frozenset({int, str, bool, tuple, list, dict, np.ndarray, type(None)})
 _NO_NUMBERS = (str, bytes, type(None))
-_BYTE = np.dtype(np.uint8)
+_BYTE, _FLOAT64 = np.dtype(np.uint8), np.dtype(np.float64)
+_HIGHEST_FLOAT = sys.float_info.max
 
 
 class Scaling(NamedTuple):
-    pairs: NDArray[np.float64]
-    """Our own copy of one (scale, bias), or of one for each index of `dim`."""
+    pairs: NDArray[Any]
+    """Our own copy of one (scale, bias), or of one for each index of `dim`.
+
+    They are float64, or Python's own numbers if float64 would round an integer among them.
+    """
     dim: Dim | None = None
 
     @property
@@ -94,12 +100,14 @@ def scaling_of(scale: Any, bias: Any, scale_dim: Any) -> Scaling | FollowedScali
     scale, bias = 1.0 if scale is None else scale, -0.0 if bias is None else bias
     pairs = entry.pairs(scale, bias)
     if pairs is None:
-        scale, bias = real_values(scale, "scale"), real_values(bias, "bias")
+        given = _real_numbers(scale, "scale"), _real_numbers(bias, "bias")
+        scale, bias = map(_as_floats, given)
         if (pairs := entry.pairs(scale, bias)) is None:
             check_same_length(scale, bias, "scale and bias")
             if scale_dim is None and (lengths := _lengths(scale, bias)):
                 raise _no_axis_error(lengths[0])
             return FollowedScaling(scale, bias, scale_dim)
+        pairs = with_integers_kept(pairs, *given)
     else:
         shift = None
     if scale_dim is None:
@@ -122,10 +130,24 @@ def _no_axis_error(length: int) -> ValueError:
 
 def real_values(value: Any, what: str) -> Any:
     """Return a float, a 1-D array of float64, or the value itself if PyTorch follows it."""
+    return _as_floats(_real_numbers(value, what))
+
+
+def _as_floats(values: Any) -> Any:
+    if type(values) is not np.ndarray:
+        return values
+    return values.astype(np.float64) if values.ndim else float(values)
+
+
+def _real_numbers(value: Any, what: str) -> Any:
+    """Return what `real_values` does, but with every bit of any integer."""
     if type(value) is float or type(value).__name__ in SYMBOLS:
         return value
     if isinstance(value, np.floating):
         return float(value)
+    entries = value if type(value) in (list, tuple) else [value]
+    if all(type(n) is float or (type(n) is int and abs(n) <= _HIGHEST_FLOAT) for n in entries):
+        return np.array(value, object)
     array: Any = None if isinstance(value, _NO_NUMBERS) else argument_values(value)
     is_read = type(array) is np.ndarray
     dtype = None if array is None else array.dtype if is_read else as_dtype(array.dtype)
@@ -133,9 +155,7 @@ def real_values(value: Any, what: str) -> Any:
         raise TypeError(f"{what} must be a real number or a 1-D array of them, not {brief(value)}")
     if array.ndim > 1:
         raise ValueError(f"{what} must be a number or 1-D, not of shape {array.shape}")
-    if not is_read:
-        return array
-    return array.astype(np.float64) if array.ndim else float(array)
+    return array
 
 
 def _lengths(*both: Any) -> list[int]:
@@ -148,9 +168,17 @@ def check_same_length(first: Any, second: Any, what: str) -> None:
         raise ValueError(f"{what} must have the same length, not {lengths[0]} and {lengths[1]}")
 
 
-def numbered(scaling: Scaling, operation: Operation, view: Any, tag: Any, args: Any) -> Any:
+def numbered(
+    scaling: Scaling, operation: Operation, view: Any, tag: Any, args: Any, dtype: Any, out: Any
+) -> Any:
     """Return the arguments for the recipe, and the scaling as the entry point takes it."""
     pairs, dim = scaling
+    if pairs.dtype is not _FLOAT64 or (pairs.size and not pairs.item(0) % 1):
+        if operation.updates:
+            dtype, inputs = view[0].dtype, view[1:]
+        else:
+            inputs = view if operation.takes_list else (view,)
+        pairs = table_for(pairs, inputs, dtype, out)
     if dim is None:
         return args, (pairs, None, ORIGIN)
     args = _repeatable(args)
@@ -165,7 +193,11 @@ def numbered(scaling: Scaling, operation: Operation, view: Any, tag: Any, args: 
         # The padding of a last block is numbered too.
         tags = tag if operation.takes_list else [tag]
         spare = max(each.layout._blocks.get(dim.upper(), 0) for each in tags if each)
-        pairs = np.concatenate([pairs, np.zeros((spare, 2))]) if spare else pairs
+        pairs = (
+            np.concatenate([pairs, np.zeros((spare, pairs.shape[1]), pairs.dtype)])
+            if spare
+            else pairs
+        )
     return args, (pairs, source, ORIGIN)
 
 

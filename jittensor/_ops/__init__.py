@@ -27,6 +27,7 @@ MOVES = (
 )
 LOW_PRECISION = (
     "quantize",
+    "dynamic_quantize",
     "dequantize",
     "pack",
     "unpack",

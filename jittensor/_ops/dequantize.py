@@ -2,16 +2,29 @@
 
 from typing import Any, SupportsIndex
 
-from jittensor._annotations import Axis, DTypeLike, Integers, Numbers
+import numpy as np
+
+from jittensor._annotations import Axis, BitOrder, DTypeLike, Integers, Numbers
+from jittensor._arrays.transfer import host_values
 from jittensor._call.blocks import blocks_of
 from jittensor._call.call import route_for
-from jittensor._call.lanes import Packing, packable, recipe_of, unpacking_of
+from jittensor._call.lanes import (
+    Arguments,
+    Packing,
+    arguments_of,
+    is_high_first,
+    packable,
+    recipe_of,
+    unpacking_of,
+)
 from jittensor._call.operation import Operation, Recipe
-from jittensor._dtypes import FLOAT4_PAIR, number_of
+from jittensor._checks import Shape
+from jittensor._dtypes import FLOAT4_PAIR, DType, number_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
-from jittensor_kernels.move import Formula
-from jittensor_kernels.number import Number
+from jittensor_kernels.memory_views import Opaque
+from jittensor_kernels.move import CODEBOOK_ENTRIES, Formula
+from jittensor_kernels.number import MINIFLOATS, Number
 
 
 def dequantize(
@@ -19,10 +32,13 @@ def dequantize(
     *,
     scale: Numbers,
     zero_point: Numbers = 0,
+    bias: Numbers | None = None,
+    codebook: Numbers | None = None,
     block: Integers | None = None,
     packed: DTypeLike | None = None,
     pack_dim: Axis = -1,
     size: SupportsIndex | None = None,
+    bitorder: BitOrder = "little",
     dtype: DTypeLike | None = None,
     out: object = None,
 ) -> Any:
@@ -33,10 +49,15 @@ def dequantize(
     x : array
     scale, zero_point, block
         As for `quantize`. They go by the shape of the unpacked values, which is the result's.
+    bias : number or array, optional
+        It is added last, and is shaped as `scale` may be.
+    codebook : 1-D array, optional
+        The value of each code, which takes its place in the formula. The codes are unsigned, of 2,
+        4 or 8 bits.
     packed : dtype or str, optional
         The type of 2 or 4 bits that the bytes of `x` hold. ``float4_e2m1fn_x2`` implies its own.
-    pack_dim, size
-        As `dim` and `size` of `unpack`.
+    pack_dim, size, bitorder
+        As `dim`, `size` and `bitorder` of `unpack`.
     dtype, out
         As for `copy`. The result is a float, and float32 unless they say otherwise.
 
@@ -49,33 +70,63 @@ def dequantize(
         packed = packable(packed, "packed")
     if dtype is None and out is None:
         dtype = "float32"
-    route = route_for(scale, zero_point)
-    return route(
-        DEQUANTIZE, x, (scale, zero_point, block, packed, pack_dim, size), out, dtype, None
+    high_first = is_high_first(bitorder)
+    args = Arguments(
+        scale, zero_point, block, packed, pack_dim, size, 0, high_first, bias, codebook
     )
+    return route_for(scale, zero_point, bias, codebook)(DEQUANTIZE, x, args, out, dtype, None)
 
 
-def _number_in(x: View, packed: Number | None) -> Number:
-    number = packed or number_of(x.dtype)
-    if number is None and x.dtype != FLOAT4_PAIR:
-        raise TypeError(f"cannot dequantize {x.dtype}: pass integers, float8 or float4")
+def number_in(dtype: DType, packed: Number | None) -> Number:
+    """Return the type of the codes."""
+    number = packed or number_of(dtype)
+    if number is None and dtype != FLOAT4_PAIR:
+        raise TypeError(
+            f"cannot dequantize {dtype}: pass integers, floats of 16 bits or more, "
+            f"or one of {', '.join(each.name for each in MINIFLOATS)}"
+        )
     return number or Number.float4_e2m1fn
 
 
-def packing_for(x: View, tag: Tag | None, args: tuple[Any, ...]) -> Packing:
-    packed, dim, size = args[3:6]
-    if packed or not number_of(x.dtype):
-        return unpacking_of(x, tag, _number_in(x, packed).bits, dim, size)
-    if size is not None:
+def packing_for(x: View, tag: Tag | None, given: Arguments) -> Packing:
+    if given.number or not number_of(x.dtype):
+        return unpacking_of(x, tag, given._replace(bits=number_in(x.dtype, given.number).bits))
+    if given.size is not None:
         raise ValueError("size= is the length of a packed axis, and needs packed=")
     return Packing(x.shape)
 
 
+def check_codebook(shape: Shape, dtype: DType, codes: Number) -> None:
+    """Codes of 8 bits may have a shorter codebook, since they often hold narrower ones."""
+    if not codes.indexes_codebook:
+        raise TypeError(f"a codebook needs codes of uint2, uint4 or uint8, not {codes.name}")
+    if number_of(dtype) is None:
+        raise TypeError(f"codebook must hold real numbers, not {dtype}")
+    most = 1 << codes.bits
+    if len(shape) != 1 or not (0 < shape[0] <= most if codes.bits == 8 else shape[0] == most):
+        raise ValueError(f"codes of {codes.name} need a codebook of shape ({most},), not {shape}")
+
+
+def _padded_codebook(given: Any, x: View, codes: Number) -> View:
+    values = host_values(given)
+    check_codebook(values.shape, values.dtype, codes)
+    is_readable = x.size and not isinstance(x, Opaque)
+    if len(values) < 1 << codes.bits and is_readable and x.max() >= len(values):
+        raise ValueError(f"code {x.max()} is past the end of a codebook of {len(values)} values")
+    padded = np.full(CODEBOOK_ENTRIES, np.nan)
+    padded[: len(values)] = values
+    return padded
+
+
 def _recipe(x: View, tag: Tag | None, args: tuple[Any, ...]) -> Recipe:
-    scale, zero_point, block, packed, _, _, *queue = args
-    packing = packing_for(x, tag, args)
-    blocks = blocks_of(packing.values, scale, zero_point, block, *queue)
-    return recipe_of(x, tag, packing, _number_in(x, packed), None, Formula.DEQUANTIZE, blocks)
+    given, queue = arguments_of(args)
+    packing, codes = packing_for(x, tag, given), number_in(x.dtype, given.number)
+    blocks = blocks_of(packing.values, *given[:3], queue, given.bias)
+    formula = Formula.DEQUANTIZE if given.bias is None else Formula.DEQUANTIZE_BIASED
+    codebook = None if given.codebook is None else _padded_codebook(given.codebook, x, codes)
+    return recipe_of(
+        x, tag, packing, codes, None, given.high_first, formula, blocks, codebook, queue
+    )
 
 
 DEQUANTIZE = Operation("dequantize", _recipe, takes_queue=True)

@@ -2,9 +2,16 @@
 
 from typing import Any, SupportsIndex
 
-from jittensor._annotations import Axis
+from jittensor._annotations import Axis, BitOrder
 from jittensor._call.call import call
-from jittensor._call.lanes import BYTE, Packing, packing_of, recipe_of
+from jittensor._call.lanes import (
+    BYTE,
+    Arguments,
+    arguments_of,
+    is_high_first,
+    packing_of,
+    recipe_of,
+)
 from jittensor._call.operation import Operation, Recipe
 from jittensor._checks import brief, integer
 from jittensor._dtypes import number_of
@@ -13,8 +20,15 @@ from jittensor._geometry.views import View
 from jittensor_kernels.number import Number
 
 
-def pack(x: object, bits: SupportsIndex, dim: Axis = -1, *, out: object = None) -> Any:
-    """Put neighbours into shared bytes, the first in the lowest bits, as ONNX and PyTorch do.
+def pack(
+    x: object,
+    bits: SupportsIndex,
+    dim: Axis = -1,
+    *,
+    bitorder: BitOrder = "little",
+    out: object = None,
+) -> Any:
+    """Put neighbours into shared bytes.
 
     Parameters
     ----------
@@ -23,6 +37,9 @@ def pack(x: object, bits: SupportsIndex, dim: Axis = -1, *, out: object = None) 
     bits : {1, 2, 4}
     dim : int or str
         The axis that shrinks. A short last byte is filled with zeros.
+    bitorder : {"little", "big"}
+        Whether the first value of a byte takes its lowest bits, as in ONNX and PyTorch, or its
+        highest, as in bitsandbytes and by default in ``np.packbits``.
     out : array, optional
         As for `copy`. It and the result are uint8.
 
@@ -33,22 +50,25 @@ def pack(x: object, bits: SupportsIndex, dim: Axis = -1, *, out: object = None) 
     """
     if (bits := integer(bits, "bits")) not in (1, 2, 4):
         raise ValueError(f"bits must be 1, 2 or 4, not {brief(bits)}")
-    return call(PACK, x, (bits, dim), out, BYTE, None)
+    args = Arguments(dim=dim, bits=bits, high_first=is_high_first(bitorder))
+    return call(PACK, x, args, out, BYTE, None)
 
 
-def packing_for(x: View, tag: Tag | None, args: tuple[int, Any]) -> Packing:
-    return packing_of(x, tag, *args)
+packing_for = packing_of
 
 
-def _recipe(x: View, tag: Tag | None, args: tuple[int, Any]) -> Recipe:
-    number = number_of(x.dtype)
+def _recipe(x: View, tag: Tag | None, args: tuple[Any, ...]) -> Recipe:
+    number, (given, queue) = number_of(x.dtype), arguments_of(args)
     if number is None or not (number.is_integer or number in (Number.bool, Number.float4_e2m1fn)):
         raise TypeError(
             f"pack takes bools, integers or float4_e2m1fn, not {x.dtype}: "
             "quantize with pack_dim= rounds and packs in one pass"
         )
-    src = number if number is Number.bool else number.unsigned
-    return recipe_of(x, tag, packing_for(x, tag, args), src, Number.uint8)
+    # A value that is narrower than its field must be widened, which extends its sign.
+    src = number if number is Number.bool or number.bits < given.bits else number.unsigned
+    return recipe_of(
+        x, tag, packing_for(x, tag, given), src, Number.uint8, given.high_first, queue=queue
+    )
 
 
-PACK = Operation("pack", _recipe)
+PACK = Operation("pack", _recipe, takes_queue=True)

@@ -4,12 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from jittensor._annotations import Axis, DTypeLike, Integers, Numbers
+from jittensor._annotations import Axis, BitOrder, DTypeLike, Integers, Numbers
+from jittensor._arrays.transfer import host_values
 from jittensor._call.blocks import blocks_of
 from jittensor._call.call import route_for
-from jittensor._call.lanes import BYTE, Packing, packable, packing_of, recipe_of
+from jittensor._call.lanes import (
+    BYTE,
+    Arguments,
+    Packing,
+    arguments_of,
+    is_high_first,
+    packable,
+    packing_of,
+    recipe_of,
+)
 from jittensor._call.operation import Operation, Recipe
-from jittensor._dtypes import FLOAT4_PAIR, as_dtype, number_of
+from jittensor._dtypes import FLOAT4_PAIR, DType, as_dtype, number_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
 from jittensor_kernels.memory_views import Opaque
@@ -25,24 +35,30 @@ def quantize(
     zero_point: Numbers = 0,
     block: Integers | None = None,
     pack_dim: Axis | None = None,
+    bitorder: BitOrder = "little",
     out: object = None,
 ) -> Any:
     """Return ``x / scale`` rounded half to even, plus `zero_point`, as ONNX's QuantizeLinear does.
 
-    The result saturates. An integer result is 0 where the quotient is NaN.
+    The result saturates. A zero stays zero if its scale is 0, and an integer result is 0 where the
+    quotient is NaN.
 
     Parameters
     ----------
     x : array
     dtype : dtype or str
-        An integer type, ``float8_e4m3fn``, ``float8_e5m2`` or ``float4_e2m1fn``.
+        An integer type, ``float4_e2m1fn``, or ``float8_`` with ``e4m3fn``, ``e5m2``, ``e4m3fnuz``
+        or ``e5m2fnuz``.
     scale, zero_point : number or array
         An array has the rank of `x` and, along each axis, one entry or an entry for each block.
         For an integer type, zero points are whole numbers.
     block : sequence of int, optional
-        The size of a block along each axis, 1 by default. The last block may be short.
+        The size of a block along each axis, 1 by default, or -1 for the whole axis. The last block
+        may be short.
     pack_dim : int or str, optional
         Also `pack` a type of 2 or 4 bits along this axis. The result is then uint8.
+    bitorder : {"little", "big"}
+        As for `pack`.
     out : array, optional
         As for `copy`.
 
@@ -51,7 +67,14 @@ def quantize(
     >>> jt.quantize(np.array([1.0, 2.5, 30, 9999]), "int8", scale=[1, 10], block=[2])
     array([  1,   2,   3, 127], dtype=int8)
     """
-    number = number_of(dtype := as_dtype(dtype))
+    args, stored = arguments_for(dtype, block, pack_dim, bitorder)
+    args = args._replace(scale=scale, zero_point=zero_point)
+    return route_for(scale, zero_point)(QUANTIZE, x, args, out, stored, None)
+
+
+def arguments_for(dtype: Any, block: Any, pack_dim: Any, bitorder: Any) -> tuple[Arguments, DType]:
+    """Return the arguments but for the coefficients, and the dtype that holds the codes."""
+    number, bits = number_of(dtype := as_dtype(dtype)), 0
     if number is None or not number.is_quantized:
         if dtype == FLOAT4_PAIR:
             raise TypeError(
@@ -63,37 +86,47 @@ def quantize(
             f"or one of {', '.join(each.name for each in MINIFLOATS)}"
         )
     if pack_dim is not None:
-        number, dtype = packable(dtype, "with pack_dim, dtype"), BYTE
-    route = route_for(scale, zero_point)
-    return route(QUANTIZE, x, (scale, zero_point, block, number, pack_dim), out, dtype, None)
+        bits, dtype = packable(dtype, "with pack_dim, dtype").bits, BYTE
+    return Arguments(None, 0, block, number, pack_dim, None, bits, is_high_first(bitorder)), dtype
 
 
-def packing_for(x: View, tag: Tag | None, args: tuple[Any, ...]) -> Packing:
-    number, dim = args[3:5]
-    return Packing(x.shape) if dim is None else packing_of(x, tag, number.bits, dim)
+def packing_for(x: View, tag: Tag | None, given: Arguments) -> Packing:
+    return packing_of(x, tag, given) if given.bits else Packing(x.shape)
+
+
+def source_number(dtype: DType) -> Number:
+    if (number := number_of(dtype)) is None:
+        raise TypeError(f"cannot quantize {dtype}: pass real numbers, such as float32")
+    return number
+
+
+def formula_for(src: Number, dst: Number, scale_dtype: DType) -> Formula:
+    is_short = divides_short(src, dst) and number_of(scale_dtype) is src
+    return Formula.QUANTIZE_SHORT if is_short else Formula.QUANTIZE
 
 
 def _recipe(x: View, tag: Tag | None, args: tuple[Any, ...]) -> Recipe:
-    scale, zero_point, block, number, _, *queue = args
-    if (src := number_of(x.dtype)) is None:
-        raise TypeError(f"cannot quantize {x.dtype}: pass real numbers, such as float32")
-    packing = packing_for(x, tag, args)
-    blocks = blocks_of(packing.values, scale, zero_point, block, *queue)
-    if number.is_integer and type(zero_point) is not int:
-        _check_whole(blocks.zero_point)
+    (given, queue), src = arguments_of(args), source_number(x.dtype)
+    packing, number, zero_point = packing_for(x, tag, given), given.number, given.zero_point
+    blocks = blocks_of(packing.values, given.scale, zero_point, given.block, queue)
+    if number.is_integer and type(zero_point) is not int and not _is_whole_type(blocks.zero_point):
+        on_gpu = isinstance(blocks.zero_point, Opaque)
+        _check_whole(host_values(zero_point) if on_gpu else blocks.zero_point)
     if number.is_float and _adds_nothing(zero_point, blocks.zero_point, number):
         blocks = blocks._replace(zero_point=np.full((1,) * x.ndim, -0.0))
-    is_short = divides_short(src, number) and number_of(blocks.scale.dtype) is src
-    formula = Formula.QUANTIZE_SHORT if is_short else Formula.QUANTIZE
-    return recipe_of(x, tag, packing, src, number, formula, blocks)
+    formula = formula_for(src, number, blocks.scale.dtype)
+    return recipe_of(x, tag, packing, src, number, given.high_first, formula, blocks, queue=queue)
+
+
+def _is_whole_type(x: View) -> bool:
+    return x.dtype.kind in "biu" or "int" in x.dtype.name
 
 
 def _check_whole(zero_point: View) -> None:
     """Its fraction would be lost here, but kept by `dequantize`."""
-    if not isinstance(zero_point, Opaque) and zero_point.dtype.kind not in "biu":
-        values = zero_point.astype(np.float64) if zero_point.dtype.kind != "f" else zero_point
-        if (np.floor(values) < values).any():
-            raise ValueError("an integer type needs a whole zero_point: round it, as with np.rint")
+    values = zero_point if zero_point.dtype.kind == "f" else zero_point.astype(np.float64)
+    if (np.floor(values) < values).any():
+        raise ValueError("an integer type needs a whole zero_point: round it, as with np.rint")
 
 
 def _adds_nothing(given: Any, zero_point: View, number: Number) -> bool:

@@ -2,9 +2,16 @@
 
 from typing import Any, SupportsIndex
 
-from jittensor._annotations import Axis, DTypeLike
+from jittensor._annotations import Axis, BitOrder, DTypeLike
 from jittensor._call.call import call
-from jittensor._call.lanes import Packing, packable, recipe_of, unpacking_of
+from jittensor._call.lanes import (
+    Arguments,
+    arguments_of,
+    is_high_first,
+    packable,
+    recipe_of,
+    unpacking_of,
+)
 from jittensor._call.operation import Operation, Recipe
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.tags import Tag
@@ -18,6 +25,7 @@ def unpack(
     dim: Axis = -1,
     *,
     size: SupportsIndex | None = None,
+    bitorder: BitOrder = "little",
     out: object = None,
 ) -> Any:
     """Undo `pack`.
@@ -32,6 +40,8 @@ def unpack(
         The axis that grows.
     size : int, optional
         Its true length, if the last byte is short.
+    bitorder : {"little", "big"}
+        As for `pack`.
     out : array, optional
         As for `copy`.
 
@@ -40,18 +50,28 @@ def unpack(
     >>> jt.unpack(np.array([0x21, 0x0F], np.uint8), "int4", size=3).tolist()
     [1, 2, -1]
     """
-    if (dtype := as_dtype(dtype)).kind == "b":
-        return call(UNPACK, x, (1, dim, size), out, dtype, None)
-    number = packable(dtype, "a dtype other than bool")
-    return call(UNPACK, x, (number.bits, dim, size), out, number.name, None)
+    bits = 1
+    if (dtype := as_dtype(dtype)).kind != "b":
+        number = packable(dtype, "a dtype other than bool")
+        bits, dtype = number.bits, number.name
+    args = Arguments(dim=dim, size=size, bits=bits, high_first=is_high_first(bitorder))
+    return call(UNPACK, x, args, out, dtype, None)
 
 
-def packing_for(x: View, tag: Tag | None, args: tuple[int, Any, Any]) -> Packing:
-    return unpacking_of(x, tag, *args)
+packing_for = unpacking_of
 
 
-def _recipe(x: View, tag: Tag | None, args: tuple[int, Any, Any]) -> Recipe:
-    return recipe_of(x, tag, packing_for(x, tag, args), Number.uint8, Number.uint8)
+def _recipe(x: View, tag: Tag | None, args: tuple[Any, ...]) -> Recipe:
+    given, queue = arguments_of(args)
+    return recipe_of(
+        x,
+        tag,
+        packing_for(x, tag, given),
+        Number.uint8,
+        Number.uint8,
+        given.high_first,
+        queue=queue,
+    )
 
 
-UNPACK = Operation("unpack", _recipe)
+UNPACK = Operation("unpack", _recipe, takes_queue=True)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jittensor_kernels.move import ITEMSIZES, Conversion
+from jittensor_kernels.move import ITEMSIZES, Conversion, Formula
 
 DType = np.dtype[Any]
 
@@ -34,7 +34,9 @@ def is_number(dtype: DType) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def conversion_for(src: DType, dst: DType, scaled: bool) -> ItemConversion:
+def conversion_for(src: DType, dst: DType, columns: int) -> ItemConversion:
+    """`columns` is the width of the table of coefficients, or 0 if there is none."""
+    scaled = columns > 0
     if not scaled:
         if src == dst:
             return ItemConversion()
@@ -49,9 +51,9 @@ def conversion_for(src: DType, dst: DType, scaled: bool) -> ItemConversion:
             f"conversions cover {', '.join(ITEMSIZES)}, "
             "and unscaled, one complex type to another and the byte order of any number"
         )
-    return ItemConversion(
-        Conversion(src.name, dst.name, is_swapped(src), is_swapped(dst), scaled).code
-    )
+    formula = Formula.EXACT if columns == Formula.EXACT.columns else Formula.AFFINE
+    swaps = is_swapped(src), is_swapped(dst)
+    return ItemConversion(Conversion(src.name, dst.name, *swaps, scaled, formula).code)
 
 
 def is_swapped(dtype: DType) -> bool:

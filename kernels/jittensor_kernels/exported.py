@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from jittensor_kernels.cpu.moves import BoundMove, NativeLoop
 from jittensor_kernels.memory_views import opaque, readable
-from jittensor_kernels.move import DESTINATION, ITEMSIZES, NUMBERS, Conversion, Gather, Loop, Move
+from jittensor_kernels.move import (
+    CODEBOOK_ENTRIES,
+    DESTINATION,
+    ITEMSIZES,
+    NUMBERS,
+    Conversion,
+    Gather,
+    Loop,
+    Move,
+)
 from jittensor_kernels.record import WORD, fields
 
 _Fields = collections.namedtuple("_Fields", list(fields(BoundMove)))  # type: ignore[misc]
@@ -56,7 +65,7 @@ def exported(
         lanes = _loops(move.packed_loop, 1 if move.packed_loop else 0)
         coefs, coef_offset, pair = 0, 0, 1
         if conversion and conversion.scaled:
-            pair = 2 * ITEMSIZES[conversion.arithmetic]
+            pair = conversion.pair_bytes
             steps = [(x.extent, x.coef) for x in loops + lanes] + [(move.bound, move.pick_coef)]
             coefs, coef_offset = (
                 (buffer(move.coefs), 0)
@@ -65,6 +74,11 @@ def exported(
             )
             loops = [x._replace(coef=x.coef // pair) for x in loops]
             lanes = [x._replace(coef=x.coef // pair) for x in lanes]
+
+        codebook = 0
+        if conversion and (conversion.has_codebook or conversion.finds_ranges):
+            nbytes = CODEBOOK_ENTRIES * ITEMSIZES[conversion.arithmetic]
+            codebook, _ = constant(move.indices, (), nbytes)
 
         gather = None
         if move.bound:
@@ -91,6 +105,7 @@ def exported(
                 gather,
                 dst_loops=tuple(_loops(move.dst_loops, move.dst_depth)) or None,
                 packed_loop=lanes[0] if lanes else None,
+                codebook=codebook,
             )
         )
     return phases, addresses

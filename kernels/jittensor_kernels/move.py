@@ -42,20 +42,49 @@ class Formula(enum.IntEnum):
 
     AFFINE = 0
     """`x * scale + bias`"""
-    DEQUANTIZE = 1
+    EXACT = 1
+    """The same for integers, in 128 bits. The result saturates, or is rounded to float64.
+
+    Its pair is four words: the scale's magnitude, 1 if the scale is negative, and the bias.
+    """
+    DEQUANTIZE = 2
     """`(x - zero_point) * scale`"""
-    QUANTIZE = 2
-    """`x / scale + zero_point`. For an integer, the quotient is first rounded half to even."""
-    QUANTIZE_SHORT = 3
+    DEQUANTIZE_BIASED = 3
+    """As `DEQUANTIZE`, plus a third coefficient. The product is rounded before the sum."""
+    QUANTIZE = 4
+    """`x / scale + zero_point`, where 0 / 0 is 0.
+
+    For an integer, the quotient is first rounded half to even.
+    """
+    QUANTIZE_SHORT = 5
     """As `QUANTIZE`, with the quotient first rounded to the source's type, a float of 16 bits."""
+    RANGES = 6
+    """Nothing: the move only finds ranges, and its table is all that it writes."""
+
+    @property
+    def dequantizes(self) -> bool:
+        return self in (Formula.DEQUANTIZE, Formula.DEQUANTIZE_BIASED)
+
+    @property
+    def columns(self) -> int:
+        """How many numbers a "pair" really has."""
+        return {Formula.EXACT: 4, Formula.DEQUANTIZE_BIASED: 3}.get(self, 2)
+
+
+CODEBOOK_ENTRIES = 256
+"""A codebook has one for every byte, so no code can lead outside it."""
+
+RANGE_VALUES = 1 << 16
+"""The most values that a move may find one range of. A CPU's thread holds them in scratch."""
 
 
 class Conversion(NamedTuple):
     """A change of number type or byte order, and optionally `x * scale + bias` between them.
 
-    Unscaled, it equals NumPy's `astype`, except that floats saturate to integers and NaN gives 0.
-    Scaled, an integer result is rounded half to even, and it or a float of one byte is saturated.
-    Only a move with `lanes` may pack, unpack, or have another formula.
+    Unscaled, it equals NumPy's `astype`, except that floats saturate to a type without infinities,
+    and NaN gives 0 in an integer. Scaled, an integer result is rounded half to even, and any float
+    of one byte is saturated. Only a move with a packed loop may pack, unpack, quantize or
+    dequantize.
     """
 
     src: str
@@ -65,53 +94,85 @@ class Conversion(NamedTuple):
     scaled: bool = False
     formula: Formula = Formula.AFFINE
     bits: int = 0
-    """The width of the values that share a byte on one side, the first in its lowest bits."""
+    """The width of the values that share a byte on one side."""
     packs: bool = False
     """Whether that side is the destination."""
+    high_first: bool = False
+    """Whether the first of those values is in the byte's highest bits, and not its lowest."""
+    has_codebook: bool = False
+    """Whether each unsigned source value stands for an entry of the move's codebook."""
+    finds_ranges: bool = False
+    """Whether the move first writes its own pairs, each from the range of the values that share it.
+
+    Its codebook is a `ScaleRule`. At most `RANGE_VALUES` share a pair. A GPU only has this with
+    `Formula.RANGES`.
+    """
 
     @property
     def arithmetic(self) -> str:
-        """The type of the multiply and add, and of the (scale, bias) pairs."""
+        """The type of the multiply and add, of the coefficients, and of a codebook."""
+        if self.formula is Formula.EXACT:
+            return "int64"
+        if self.finds_ranges:
+            return "float32"
         needs_double = {"float64", "int32", "uint32", "int64", "uint64"}
-        if self.formula is Formula.DEQUANTIZE:  # As in ONNX, even int32 passes through float32.
+        if self.formula.dequantizes:  # As in ONNX, even int32 passes through float32.
             needs_double = {"float64"}
         return "float64" if needs_double & {self.src, self.dst} else "float32"
+
+    @property
+    def pair_bytes(self) -> int:
+        """The size of an entry of the table of coefficients, or 0 if there is none."""
+        return self.formula.columns * ITEMSIZES[self.arithmetic] * self.scaled
 
     @property
     def code(self) -> int:
         """The fields as bytes of one word that is never 0, for native code.
 
-        From the lowest: the positions of `src` and `dst` in `NUMBERS`, the three flags, the size of
-        a (scale, bias) pair or 0, the size of an item of `dst`, and the last three fields.
+        From the lowest: the positions of `src` and `dst` in `NUMBERS`, the two swaps, 1 + `formula`
+        if it is scaled, `pair_bytes`, the size of an item of `dst`, and the last five fields.
         """
-        pair = 2 * ITEMSIZES[self.arithmetic] * self.scaled
-        parts = NUMBERS.index(self.src), NUMBERS.index(self.dst), *self[2:5], pair
-        last = self.formula | self.packs << 2 | self.bits << 3
-        return int.from_bytes([*parts, ITEMSIZES[self.dst], last], "little")
+        numbers = NUMBERS.index(self.src), NUMBERS.index(self.dst)
+        scaling = self.scaled * (1 + self.formula), self.pair_bytes
+        last = self.high_first | self.has_codebook << 1 | self.packs << 2
+        last |= self.finds_ranges << 3 | self.bits << 4
+        return int.from_bytes([*numbers, *self[2:4], *scaling, ITEMSIZES[self.dst], last], "little")
 
     @classmethod
     def of_code(cls, code: int) -> "Conversion":
-        src, dst, swap_src, swap_dst, scaled, _, _, last = code.to_bytes(8, "little")
-        flags = bool(swap_src), bool(swap_dst), bool(scaled)
-        return cls(NUMBERS[src], NUMBERS[dst], *flags, Formula(last & 3), last >> 3, bool(last & 4))
+        src, dst, swap_src, swap_dst, scaling, _, _, last = code.to_bytes(8, "little")
+        flags = bool(swap_src), bool(swap_dst), bool(scaling)
+        formula = Formula(max(scaling - 1, 0))
+        packing = bool(last & 4), bool(last & 1), bool(last & 2), bool(last & 8)
+        return cls(NUMBERS[src], NUMBERS[dst], *flags, formula, last >> 4, *packing)
 
 
-def conversions_of_lanes() -> Iterator[Conversion]:
-    """List every conversion that a move with lanes can have, in native byte order."""
+def quantized_conversions() -> Iterator[Conversion]:
+    """List every conversion that a move with a packed loop can have, in native byte order."""
+    for each in _low_first_conversions():
+        yield each
+        if each.bits:
+            yield each._replace(high_first=True)
+
+
+def _low_first_conversions() -> Iterator[Conversion]:
     for bits in 1, 2, 4:
         yield Conversion("uint8", "uint8", bits=bits)
         for name in "bool", "uint8", "uint16", "uint32", "uint64":
             yield Conversion(name, "uint8", bits=bits, packs=True)
+    for name in "int2", "uint2":
+        yield Conversion(name, "uint8", bits=4, packs=True)
     for wide, small in itertools.product(Number, Number):
         formulas = [Formula.QUANTIZE] * small.is_quantized
         formulas += [Formula.QUANTIZE_SHORT] * (small.is_quantized and divides_short(wide, small))
         for bits in {0, small.bits if small.bits < 8 else 0}:
             for formula in formulas:
                 yield Conversion(wide.name, small.name, False, False, True, formula, bits, bits > 0)
-            if wide.is_float:
-                yield Conversion(
-                    small.name, wide.name, False, False, True, Formula.DEQUANTIZE, bits
-                )
+            for formula in (Formula.DEQUANTIZE, Formula.DEQUANTIZE_BIASED) * wide.is_float:
+                plain = Conversion(small.name, wide.name, False, False, True, formula, bits)
+                yield plain
+                if small.indexes_codebook:
+                    yield plain._replace(has_codebook=True)
 
 
 def divides_short(src: Number, dst: Number) -> bool:
@@ -164,6 +225,8 @@ class Move(NamedTuple):
 
     Its extent is 1 if nothing is packed. Never with a gather or `dst_loops`.
     """
+    codebook: int = 0
+    """The buffer of `CODEBOOK_ENTRIES` values, if the conversion has one."""
 
     @property
     def size(self) -> int:

@@ -166,10 +166,11 @@ class Role(enum.IntEnum):
     INPUT = 0
     CONSTANT = 1
     """Host memory of the result's dtype, which is not scaled."""
-    LANES = 2
-    """An input that is quantized or packed, followed by its pairs and a `Conversion.code`.
+    QUANTIZED = 2
+    """An input that is quantized or packed, then its pairs, a `Conversion.code` and a codebook.
 
-    The three views have one shape, which is not empty, and its first axis is the move's lanes.
+    The three views have one shape, which is not empty, and its first axis is the packed loop. The
+    codebook is an array on the host, which is read only if the conversion has one.
     """
 
 

@@ -5,7 +5,7 @@ import numpy as np
 
 import jittensor as jt
 
-FLOATS = ["float8_e4m3fn", "float8_e5m2", "float4_e2m1fn"]
+FLOATS = ["float8_e4m3fn", "float8_e5m2", "float4_e2m1fn", "float8_e4m3fnuz", "float8_e5m2fnuz"]
 INTEGERS = ["int4", "uint4", "int2", "uint2"]
 
 
@@ -40,22 +40,28 @@ def saturated(x, dtype):
     return whole.astype(np.int64).astype(dtype)
 
 
+def cast(x, dtype):
+    """As `astype`, but a float with no infinity saturates."""
+    return saturated(x, dtype) if "fn" in np.dtype(dtype).name else x.astype(dtype)
+
+
 def converted(x, dtype):
     with np.errstate(all="ignore"):
-        if is_integer(x.dtype):
-            return x.astype(np.int64).astype(dtype)
+        if is_integer(x.dtype) or x.dtype == bool:
+            return cast(x.astype(np.int64), dtype)
         x = x.astype(np.float32)
         if is_integer(dtype):
             highest = np.iinfo(np.int64).max if dtype == "int64" else None
             whole = saturated(np.trunc(x), dtype)
             return np.where(x == np.inf, highest, whole) if highest else whole
-        return x.astype(dtype)
+        return cast(x, dtype)
 
 
-def packed(x, bits, axis):
+def packed(x, bits, axis, bitorder="little"):
     x = np.moveaxis(x.view(np.uint8) if x.itemsize == 1 else x.astype(np.uint8), axis, -1)
     x = np.pad(x % 2**bits, [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % (8 // bits))])
-    lanes = [x[..., n :: 8 // bits] << n * bits for n in range(8 // bits)]
+    shifts = range(0, 8, bits)[:: 1 if bitorder == "little" else -1]
+    lanes = [x[..., n :: 8 // bits] << shift for n, shift in enumerate(shifts)]
     return np.moveaxis(np.bitwise_or.reduce(lanes), -1, axis)
 
 
@@ -96,27 +102,34 @@ def random_case(rng, most_values):
 
     scale = table(np.float32([0.3, 1, -0.7, 0.01, 5]))
     zero_point = table(np.int8([1, 0, -1])) if is_integer(dtype) else 0
-    common = {"scale": scale, "zero_point": zero_point, "block": block}
+    order = {"bitorder": str(rng.choice(["little", "big"]))}
+    common = {"scale": scale, "zero_point": zero_point, "block": block, **order}
     scale, zero_point = (for_each_value(each, block, shape) for each in (scale, zero_point))
 
     x = (rng.standard_normal(shape) * 3).astype(wide)
     quotient = x.astype("f8" if wide.itemsize == 8 or dtype == "int32" else "f4") / scale
     codes = saturated(np.rint(quotient) + zero_point if is_integer(dtype) else quotient, dtype)
-    stored = codes if dim is None else packed(codes, bits, dim)
+    stored = codes if dim is None else packed(codes, bits, dim, **order)
     kind = rng.integers(2 if dim is None else 3)
     if kind == 0:
         return jt.quantize, scattered(rng, x), {"dtype": dtype, "pack_dim": dim, **common}, stored
     if kind == 1:
-        back = ((codes.astype("f8" if wide.itemsize == 8 else "f4") - zero_point) * scale).astype(
-            wide
-        )
+        values = codes.astype("f8" if wide.itemsize == 8 else "f4")
+        if dtype.startswith("uint") and rng.random() < 0.5:
+            common["codebook"] = rng.standard_normal(2**bits, np.float32)
+            values = common["codebook"][codes.astype(int)].astype(values.dtype)
+        back = (values - zero_point) * scale
+        if rng.random() < 0.4:
+            common["bias"] = table(np.float32([0.1, -7, 0]))
+            back = back + for_each_value(common["bias"], block, shape)
+        back = back.astype(wide)
         packing = {} if dim is None else {"packed": dtype, "pack_dim": dim, "size": shape[dim]}
         return jt.dequantize, scattered(rng, stored), {"dtype": wide, **packing, **common}, back
     if rng.random() < 0.5:
-        return jt.pack, scattered(rng, codes), {"bits": bits, "dim": dim}, stored
+        return jt.pack, scattered(rng, codes), {"bits": bits, "dim": dim, **order}, stored
     return (
         jt.unpack,
         scattered(rng, stored),
-        {"dtype": dtype, "dim": dim, "size": shape[dim]},
+        {"dtype": dtype, "dim": dim, "size": shape[dim], **order},
         codes,
     )

@@ -30,11 +30,14 @@ SIGNATURES = {
     "unfold": f"(x, dim, size, step, *, {OPTIONS})",
     "take_along_dim": f"(x, indices, dim, *, {OPTIONS})",
     "index_copy": "(target, dim, indices, source, *, scale=None, bias=None, scale_dim=None)",
-    "pack": "(x, bits, dim=-1, *, out=None)",
-    "unpack": "(x, dtype, dim=-1, *, size=None, out=None)",
-    "quantize": "(x, dtype, *, scale, zero_point=0, block=None, pack_dim=None, out=None)",
-    "dequantize": "(x, *, scale, zero_point=0, block=None, packed=None, pack_dim=-1, size=None, "
-    "dtype=None, out=None)",
+    "pack": "(x, bits, dim=-1, *, bitorder='little', out=None)",
+    "unpack": "(x, dtype, dim=-1, *, size=None, bitorder='little', out=None)",
+    "quantize": "(x, dtype, *, scale, zero_point=0, block=None, pack_dim=None, "
+    "bitorder='little', out=None)",
+    "dynamic_quantize": "(x, dtype, *, block=None, method='absmax', scale_dtype='float32', "
+    "pack_dim=None)",
+    "dequantize": "(x, *, scale, zero_point=0, bias=None, codebook=None, block=None, packed=None, "
+    "pack_dim=-1, size=None, bitorder='little', dtype=None, out=None)",
     "normalize": "(x, layout, *, mean=0, std=1, source=None, sizes=None, value_range=None, "
     "swap_rb=False, out=None, dtype=None)",
     "empty": MAKING,

@@ -36,7 +36,7 @@ def test_floats_round_as_in_ml_dtypes(source, dtype):
         x = floats_near_ties().astype(source)
         if source == "float64":
             x = np.concatenate([x, x * (1 + 2.0**-40), x * (1 - 2.0**-40), [1e300, -1e-300]])
-        expected = (rounded_to_odd(x) if source == "float64" else x).astype(dtype)
+        expected = naive.cast(rounded_to_odd(x) if source == "float64" else x.astype("f4"), dtype)
         assert jt.copy(x, dtype=dtype).tobytes() == expected.tobytes()
 
 
@@ -53,7 +53,7 @@ def test_every_code_converts_back(source):
 def test_integers_convert_as_in_ml_dtypes(dtype):
     for source in "bool", "int8", "uint16", "int32", "int64":
         x = np.arange(-600, 600).astype(source)
-        same_bits(jt.copy(x, dtype=dtype), x.astype(dtype))
+        same_bits(jt.copy(x, dtype=dtype), naive.converted(x, dtype))
 
 
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
@@ -80,6 +80,9 @@ def test_bits_pack_as_in_numpy(shape):
         packed = jt.pack(x, 1, axis)
         same_bits(packed, np.packbits(x, axis, bitorder="little"))
         same_bits(jt.unpack(packed, bool, axis, size=shape[axis]), x.view(np.uint8) != 0)
+        same_bits(packed := jt.pack(x, 1, axis, bitorder="big"), np.packbits(x, axis))
+        back = jt.unpack(packed, bool, axis, size=shape[axis], bitorder="big")
+        same_bits(back, x.view(np.uint8) != 0)
 
 
 @pytest.mark.parametrize("dtype", [*INTEGERS, "float4_e2m1fn"])
@@ -195,8 +198,8 @@ def test_a_pad_value_keeps_to_the_range_of_a_small_integer(name):
 def test_scales_that_are_zero_infinite_or_nan():
     x, scale = np.float32([[3, -3, 0]] * 3), np.float32([[0], [np.inf], [np.nan]])
     codes = jt.quantize(x, "int8", scale=scale, zero_point=5)
-    assert codes.tolist() == [[127, -128, 0], [5, 5, 5], [0, 0, 0]]
-    floats = np.array([[448, -448, np.nan], [0, -0.0, 0], [np.nan] * 3])
+    assert codes.tolist() == [[127, -128, 5], [5, 5, 5], [0, 0, 0]]
+    floats = np.array([[448, -448, 0], [0, -0.0, 0], [np.nan] * 3])
     same_bits(jt.quantize(x, FLOATS[0], scale=scale), floats.astype(FLOATS[0]))
     back = np.float32([[0, -0.0, 0], [np.inf, -np.inf, np.nan], [np.nan] * 3])
     same_bits(jt.dequantize(x.astype(np.int8), scale=scale), back)
@@ -245,6 +248,13 @@ _X, _BYTES = np.ones((6, 70), np.float32), np.ones((6, 35), np.uint8)
         ("must agree", jt.pack, _BYTES, {"bits": 4, "out": _X}),
         ("69 to 70", jt.unpack, _BYTES, {"dtype": "int4", "size": 71}),
         ("come in uint8", jt.unpack, _X, {"dtype": bool}),
+        ("from_gptq", jt.dequantize, _X.view("i4"), {"scale": 1, "packed": "uint4", "pack_dim": 0}),
+        ("'little' or 'big'", jt.pack, _BYTES, {"bits": 4, "bitorder": "<"}),
+        (r"bias has.*\(6, 70\)", jt.dequantize, _X, {"scale": 1, "bias": _BYTES}),
+        (r"\(16,\)", jt.dequantize, _BYTES, {"scale": 1, "packed": "uint4", "codebook": [1, 2]}),
+        ("not int8", jt.dequantize, _BYTES.view("i1"), {"scale": 1, "codebook": [1, 2]}),
+        ("past the end", jt.dequantize, _BYTES, {"scale": 1, "codebook": [5]}),
+        ("real numbers", jt.dequantize, _BYTES, {"scale": 1, "codebook": [1j, 2]}),
     ],
 )
 def test_a_mistake_is_named(message, function, x, arguments):

@@ -31,8 +31,15 @@ def store(request, tmp_path):
     elif request.param == "zarr":
         yield lambda x: library.create_array(tmp_path / "x", data=x, chunks=(2, *x.shape[1:]))
     else:
-        da = pytest.importorskip("dask.array")
-        yield lambda x: library.DataArray(da.from_array(x, (2, *x.shape[1:])))
+        pytest.importorskip("zarr")
+
+        def opened(x):
+            options = {"consolidated": False, "store": tmp_path / "x"}
+            encoding = {"x": {"chunks": (2, *x.shape[1:])}}
+            library.DataArray(x, name="x").to_zarr(encoding=encoding, **options)
+            return library.open_zarr(chunks=None, **options)["x"]
+
+        yield opened
 
 
 CALLS = [
@@ -55,7 +62,7 @@ def test_a_dataset_gives_what_its_values_do(store):
     values = arange(9, 4, 5)
     for x in store(values), Counted(values):
         for use in CALLS:
-            same(use(x), use(values))
+            same(np.asarray(use(x)), use(values))
 
 
 def test_a_plane_takes_the_memory_of_a_few(store):

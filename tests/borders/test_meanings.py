@@ -95,7 +95,8 @@ def test_calls_that_give_right_numbers_go_through(quantity):
     km = quantity([1, 2], "km")
     assert jt.concat([km, quantity([3], "kilometer"), np.zeros(1)]).tolist() == [1, 2, 3, 0]
     assert jt.pad(km, (0, 1), value=km[:1]).tolist() == [1, 2, 1]
-    assert jt.copy(km, scale=1000, bias=quantity([1, 1], "m"), scale_dim=0).tolist() == [1001, 2001]
+    metres = jt.copy(km, scale=1000, bias=quantity([1, 1], "m"), scale_dim=0)
+    assert np.asarray(metres).tolist() == [1001, 2001]
 
 
 def test_a_scale_may_change_the_unit():

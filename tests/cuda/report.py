@@ -36,7 +36,7 @@ STEPS = [
     (120, [*PYTHON, "tests.cuda.precompile"]),
     (90, SMOKE),
     (60, [*tests("moves"), "-k", "test_case or dense or like_moves"], *TEST_TOOLS),
-    (60, tests("streams", "graphs", "indices", "tensors", "lanes"), *TEST_TOOLS),
+    (60, tests("streams", "graphs", "indices", "tensors", "quantized"), *TEST_TOOLS),
     (90, [*BENCH, "everyday", "calls", "--peers", "torch"], "torch"),
     (60, ["compute-sanitizer", "--error-exitcode=1", *SMOKE, "0.01"]),
     (60, [*BENCH, "programs", "moves", "--peers", "torch"], "torch", "einops"),

@@ -14,6 +14,7 @@ from jittensor_kernels.cuda import runtime
 from jittensor_kernels.cuda.arguments import SLOTS
 from jittensor_kernels.cuda.shared import MAX_SHARED_BYTES
 from jittensor_kernels.cuda.variants import (
+    ANY_SIZE,
     INDEX_CHECK,
     RESIDENT_BLOCKS,
     THREADS,
@@ -35,15 +36,16 @@ if runtime.is_simulated():
 from jittensor_kernels.cuda import compiler
 
 H100 = (9, 0)
+QUANTIZING = (*ANY_SIZE, GpuFamily.QUANTIZED_WORDS)
 
 VARIANTS = every_variant()
 if not os.environ.get("JITTENSOR_TEST_ALL_PAIRS"):
-    COMMON = {(1, 4, Pivot.SINGLE), (4, 2, Pivot.SINGLE), (2, 8, Pivot.SINGLE)}
+    COMMON = {(1, 4, Pivot.SINGLE), (4, 2, Pivot.SINGLE), (2, 8, Pivot.SINGLE), (8, 8, Pivot.EXACT)}
     VARIANTS = [
         each
         for each in VARIANTS
         if not each.pivot
-        or each.family is GpuFamily.LANES
+        or each.family in QUANTIZING
         or (each.itemsize, each.dst_itemsize, each.pivot) in COMMON
     ]
 EVERY_VARIANT = pytest.mark.parametrize(
@@ -77,8 +79,9 @@ def test_everything_stays_in_registers_with_as_many_blocks_as_planned(variant):
 def test_no_division_call_or_accidental_double(variant):
     ptx = ptx_of(variant)
     assert not re.search(r"\b(div(?!\.rn\.f)|rem|call)\.", ptx)
-    assert "div." not in ptx or variant.family is GpuFamily.LANES
-    if variant.pivot is not Pivot.DOUBLE and (not variant.pivot or variant.dst_itemsize < 8):
+    assert "div." not in ptx or variant.family in QUANTIZING
+    is_double = variant.pivot in (Pivot.DOUBLE, Pivot.EXACT)
+    if not is_double and (not variant.pivot or variant.dst_itemsize < 8):
         assert ".f64" not in ptx
 
 
@@ -86,7 +89,13 @@ def test_no_division_call_or_accidental_double(variant):
 def test_accesses_are_as_wide_as_planned_and_read_only_loads_come_first(variant):
     ptx = ptx_of(variant)
     assert ptx.count("ld.global") == ptx.count("ld.global.nc") > 0
-    if variant is INDEX_CHECK or variant.family is GpuFamily.LANES:
+    if variant is INDEX_CHECK or variant.family in ANY_SIZE:
+        return
+    if variant.family is GpuFamily.QUANTIZED_WORDS:
+        first_store = accesses(ptx, "st.global")[0][0]
+        early = [width for position, width in accesses(ptx, "ld.global") if position < first_store]
+        assert early.count(variant.items * variant.itemsize) >= variant.words_per_thread
+        assert variant.items * variant.dst_itemsize in dict(accesses(ptx, "st.global")).values()
         return
     assert (
         max(width for _, width in accesses(ptx, "st.global"))

@@ -11,7 +11,8 @@ from jittensor_kernels.cuda import runtime
 from tests.cuda.moves import ROOT, environment, only
 
 VALUES = [
-    f"tests/cuda/test_{name}.py" for name in ("moves", "conversions", "tensors", "indices", "lanes")
+    f"tests/cuda/test_{name}.py"
+    for name in ("moves", "conversions", "tensors", "indices", "quantized")
 ]
 DRIVER = [f"tests/cuda/test_{name}.py" for name in ("driver", "other_gpus", "streams", "graphs")]
 MODEL_MOVES = [f"tests/api/test_{name}.py" for name in ("model_moves", "in_place")] + [

@@ -48,6 +48,9 @@ def convert(values, conversion, scale=1, bias=0):
             values = values.astype(np.int8 if is_integer(values.dtype) else np.float32)
         if is_integer(dtype) and values.dtype.kind not in "biu":
             return saturate(np.trunc(values.astype(np.float64)), dtype)
+        if "fn" in dtype.name:  # It has no infinity.
+            highest = float(ml_dtypes.finfo(dtype).max)
+            values = values.astype(np.float64).clip(-highest, highest)
         return values.astype(dtype)
 
 

@@ -18,10 +18,11 @@ from jittensor_kernels.move import (
     ITEMSIZES,
     NUMBERS,
     Conversion,
+    Formula,
     Gather,
     Loop,
     Move,
-    conversions_of_lanes,
+    quantized_conversions,
 )
 from jittensor_kernels.record import Words
 from tests.engine.moves import COEFS, INDICES, random_move, scattering, transposing
@@ -55,11 +56,20 @@ def every_kind_of_move():
         for coef in range(1 + scaled):
             loop = Loop(5000, ITEMSIZES[src], ITEMSIZES[dst], coef)
             yield Move((loop,), loop.src, conversion=conversion, coefs=COEFS)
-    for conversion, coef in itertools.product(conversions_of_lanes(), (0, 1)):
+    for conversion, coef in itertools.product(quantized_conversions(), (0, 1)):
         lanes = Loop(8 // (conversion.bits or 8), 8, 8, coef)
         loop = Loop(500, 64, 64, coef * lanes.extent)
         size = ITEMSIZES[conversion.src]
         yield Move((loop,), size, conversion=conversion, coefs=COEFS, packed_loop=lanes)
+    for src, dst, coef in itertools.product(("int64", "uint64"), NUMBERS, (0, 1)):
+        conversion = Conversion(src, dst, scaled=True, formula=Formula.EXACT)
+        yield Move((Loop(5000, 8, ITEMSIZES[dst], coef),), 8, conversion=conversion, coefs=COEFS)
+    for src in "float32", "float16", "bfloat16":
+        conversion = Conversion(
+            src, "float32", False, False, True, Formula.RANGES, finds_ranges=True
+        )
+        loops, size = (Loop(50, 256, 8, 1), Loop(32, 4, 0)), ITEMSIZES[src]
+        yield Move(loops, size, conversion=conversion, coefs=COEFS, packed_loop=Loop(1, 0, 0))
 
 
 def asked_for(processor):

@@ -23,6 +23,7 @@ from jittensor._geometry.views import View, imagined
 from jittensor._interop.dask import forms, layouts, padding, quantizing, steps
 from jittensor._interop.dask.chunks import Chunks
 from jittensor._ops.copy import COPY_IN_ORDER
+from jittensor._ops.dynamic_quantize import DYNAMIC_QUANTIZE
 from jittensor._ops.normalize import NORMALIZE
 from jittensor._ops.repeat_interleave import REPEAT_INTERLEAVE
 from jittensor._ops.to_layout import TO_LAYOUT
@@ -79,6 +80,8 @@ class DaskKind(Kind):
 
     def defer(self, request: Request) -> Any:
         """Check a call as if it were on NumPy arrays of the same shapes, and return its result."""
+        if request.operation is DYNAMIC_QUANTIZE:
+            return quantizing.dynamically(request, self.outline)
         if request.operation.name in quantizing.PACKINGS and request.out is None:
             return quantizing.lazily(request, self.outline)
         # A later change to the indices or the pad value must have no effect.

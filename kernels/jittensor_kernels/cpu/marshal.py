@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from jittensor_kernels.address import address_of
 from jittensor_kernels.backend import Phases
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
-from jittensor_kernels.move import DESTINATION, ITEMSIZES, NUMBERS, Loop, Move
+from jittensor_kernels.move import DESTINATION, NUMBERS, Loop, Move
 from jittensor_kernels.record import WORD, fields
 
 _PLACES = {name: offset // WORD for name, (offset, _) in fields(NativeMove).items()}
@@ -42,7 +42,7 @@ class Marshalled:
 
     def _add(self, move: Move, starts_phase: bool) -> None:
         start, conversion, gather = len(self._words), move.conversion, move.gather
-        pair = 2 * ITEMSIZES[conversion.arithmetic] if conversion and conversion.scaled else 0
+        pair = conversion.pair_bytes if conversion else 0
         values = {
             "starts_phase": starts_phase,
             "rereads": move.source == DESTINATION,
@@ -65,6 +65,8 @@ class Marshalled:
             self._point(start, "coefs", move.coefs, move.coef_offset * pair)
         if gather:
             self._point(start, "indices", gather.indices, move.index_offset * WORD)
+        if move.codebook:
+            self._point(start, "indices", move.codebook, 0)
         self._add_loops(start, "loops", move.loops, pair)
         if move.dst_loops is not None:
             self._add_loops(start, "dst_loops", move.dst_loops, pair)

@@ -45,6 +45,7 @@ class NativeMove(Record):
     """A `Conversion.code`."""
     coefs: int
     indices: int
+    """With a packed loop, this is the address of the codebook instead."""
     index_number: int
     """The indices' type, as a position in `NUMBERS`. It is an integer in native byte order."""
     bound: int

@@ -32,6 +32,7 @@ class Family(enum.IntEnum):
     INTERLEAVED = 9
     SCATTER = 10
     QUANTIZED = 11
+    RANGES = 12
 
 
 VARIANTS = 1 << 12

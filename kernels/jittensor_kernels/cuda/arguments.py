@@ -140,21 +140,31 @@ class Cut(NamedTuple):
     coef: int
 
 
-class LanesFields(NamedTuple):
-    """A move with lanes, which packs or unpacks values of `bits` if it says so. It has one nest."""
+class QuantizedFields(NamedTuple):
+    """A move that quantizes, or packs or unpacks values of `bits`. It has one nest.
+
+    A thread takes `values` of them at each position, with these steps. One that finds ranges takes
+    a block, which a second nest describes.
+    """
 
     positions: int
-    lanes: int
-    lane_src: int
-    lane_dst: int
-    lane_coef: int
+    values: int
+    value_src: int
+    value_dst: int
+    value_coef: int
     bits: int
     packs: int
     unpacks: int
+    shift_flip: int
+    """Value `n` of a packed word starts at bit `n * bits ^ shift_flip`."""
+    looks_up: int
+    """Whether there is a codebook, whose address takes the place of the indices'."""
     divides: int
+    adds_bias: int
     shortens: int
     size: int
     dst_size: int
+    """The bytes of one access."""
     bytewise: int
     src_flip: int
     dst_flip: int

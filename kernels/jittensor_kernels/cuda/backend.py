@@ -15,7 +15,7 @@ from jittensor_kernels.cuda.direct import plan_index_check
 from jittensor_kernels.cuda.runtime import LEGACY_STREAM, gpu
 from jittensor_kernels.cuda.schedule import alignment, schedule
 from jittensor_kernels.cuda.variants import every_variant
-from jittensor_kernels.move import DESTINATION, ITEMSIZES, Conversion, Gather, Loop, Move
+from jittensor_kernels.move import DESTINATION, Conversion, Gather, Loop, Move
 from jittensor_kernels.simplify import simplify
 
 MAX_SHAPES = 2048
@@ -54,7 +54,7 @@ class CudaBackend:
                 if shape:
                     key: object = shape.plans
                     if shape.pair_bytes or move.gather:
-                        key = key, move.coefs, move.coef_offset, move.index_offset
+                        key = key, move.coefs, move.coef_offset, move.index_offset, move.codebook
                     alike.setdefault(key, []).append((move, shape))
             groups += alike.values()
         return CudaProgram(self._index, groups)
@@ -135,8 +135,7 @@ class _Shape:
     def __init__(self, move: Move) -> None:
         self.move = move = simplify(move)
         conversion, size = move.conversion, move.itemsize
-        scaled = conversion and conversion.scaled
-        self.pair_bytes = 2 * ITEMSIZES[conversion.arithmetic] if conversion and scaled else 0
+        self.pair_bytes = conversion.pair_bytes if conversion else 0
         self.src_offset, self.dst_offset, self.shortfall = move.src_offset, move.dst_offset, 0
         if (
             len(move.loops) <= 1
@@ -228,6 +227,8 @@ def _calls(group: _Group, addresses: Sequence[int]) -> list[Invocation]:
     if move.gather:
         entry = move.index_offset + shape.move.index_offset
         indices = addresses[move.gather.indices] + entry * _INDEX_BYTES
+    elif move.codebook:
+        indices = addresses[move.codebook]
     return shape.plans.launch(sources, targets).calls(destination, coefs, indices, members)
 
 
@@ -256,4 +257,4 @@ def _explain(group: _Group) -> str:
 
 
 def _last_buffer(move: Move) -> int:
-    return max(move.source, move.coefs, move.gather.indices if move.gather else 0)
+    return max(move.source, move.coefs, move.codebook, move.gather.indices if move.gather else 0)

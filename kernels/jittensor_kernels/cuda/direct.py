@@ -10,7 +10,6 @@ from jittensor_kernels.cuda.arguments import (
     NARROW_LIMIT,
     DirectFields,
     IndexFields,
-    LanesFields,
     Launch,
     divisor,
     geometry,
@@ -19,7 +18,6 @@ from jittensor_kernels.cuda.arguments import (
 from jittensor_kernels.cuda.variants import (
     BYTE_ROWS,
     INDEX_CHECK,
-    LANES,
     WIDEST,
     Cast,
     GpuFamily,
@@ -28,7 +26,7 @@ from jittensor_kernels.cuda.variants import (
     cast_of,
     variant_of,
 )
-from jittensor_kernels.move import Formula, Loop, Move
+from jittensor_kernels.move import Loop, Move
 
 _RAGGED_ROW_ITEMS = 16
 """In a shorter row, partial words cost more than moving each item alone."""
@@ -68,7 +66,7 @@ def _word_variant(
     row: Loop, size: int, dst_size: int, pivot: Pivot | None, src_alignment: int, dst_alignment: int
 ) -> GpuVariant | None:
     """Return the kernel that can write a row as words, if there is one."""
-    if row.dst != dst_size or row.index or dst_alignment < dst_size:
+    if row.dst != dst_size or row.index or dst_alignment < dst_size or pivot is Pivot.EXACT:
         return None
     if row.src == size:
         return variant_of(GpuFamily.ROWS, size, dst_size, pivot) if pivot else BYTE_ROWS
@@ -76,36 +74,6 @@ def _word_variant(
     if pivot or size == WIDEST or (row.src | src_alignment) % size or not is_near:
         return None
     return variant_of(GpuFamily.STEPPED, size, size, None)
-
-
-def plan_lanes(move: Move, src: int, dst: int) -> Launch:
-    """Plan a move that quantizes or packs, from address `src` to address `dst`."""
-    lanes, conversion = move.packed_loop, move.conversion
-    assert lanes
-    pivot, cast = cast_of(conversion)
-    assert conversion
-    assert pivot
-    size, dst_size = move.itemsize, move.dst_itemsize
-    for loop in *move.loops, lanes:
-        src, dst = src | loop.src, dst | loop.dst
-    formula, bits, packs = conversion.formula, conversion.bits, conversion.packs
-    fields = LanesFields(
-        move.size,
-        *lanes[:4],
-        bits,
-        packs,
-        unpacks=bits > 0 and not packs,
-        divides=formula is not Formula.DEQUANTIZE,
-        shortens=formula is Formula.QUANTIZE_SHORT,
-        size=size,
-        dst_size=dst_size,
-        bytewise=bool(src % size or dst % dst_size or cast.swap_src or cast.swap_dst),
-        src_flip=(size - 1) * cast.swap_src,
-        dst_flip=(dst_size - 1) * cast.swap_dst,
-    )
-    variant, cast = LANES[pivot], cast._replace(swap_src=0, swap_dst=0)
-    packed = geometry(cast, fields, (move.loops,), wide=True)
-    return Launch(variant, *grid(move.size, variant.words_per_thread), packed)
 
 
 def plan_index_check(shape: Sequence[int], strides: Sequence[int], fields: IndexFields) -> Launch:

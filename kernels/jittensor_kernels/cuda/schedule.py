@@ -5,10 +5,11 @@ too, the move goes direct; if not, it passes through shared memory so that both 
 """
 
 from jittensor_kernels.cuda.arguments import Launch
-from jittensor_kernels.cuda.direct import plan_direct, plan_lanes
+from jittensor_kernels.cuda.direct import plan_direct
+from jittensor_kernels.cuda.quantized import plan_quantized
 from jittensor_kernels.cuda.shared import plan_shared
 from jittensor_kernels.cuda.variants import WIDEST
-from jittensor_kernels.move import Loop, Move
+from jittensor_kernels.move import Formula, Loop, Move
 from jittensor_kernels.simplify import merge
 
 SMALL_ITEMS = 2**18
@@ -35,7 +36,7 @@ def schedule(move: Move, src: int = 0, dst: int = 0) -> Launch:
     Only the addresses' alignments matter. The move's own offsets are the caller's to add.
     """
     if move.packed_loop:
-        return plan_lanes(move, src, dst)
+        return plan_quantized(move, src, dst)
     if move.gather:
         src, dst = src | move.gather.src, dst | move.gather.dst
     if not move.conversion:
@@ -76,6 +77,8 @@ def _in_words(move: Move, src: int, dst: int) -> Move:
 def _gains_from_shared_memory(move: Move, row_src: int, row_dst: int) -> bool:
     *outer, inner = move.loops
     if move.gather or move.dst_loops or not outer:
+        return False
+    if move.conversion and move.conversion.formula is Formula.EXACT:
         return False
     if (row_src | inner.src) % move.itemsize or (row_dst | inner.dst) % move.dst_itemsize:
         return False

@@ -6,7 +6,7 @@ import functools
 import itertools
 from typing import NamedTuple
 
-from jittensor_kernels.move import NUMBERS, Conversion
+from jittensor_kernels.move import NUMBERS, Conversion, Formula
 from jittensor_kernels.number import MINIFLOATS, Number
 
 WIDEST = 16
@@ -30,8 +30,12 @@ class GpuFamily(enum.StrEnum):
     """Any nest, an item at a time."""
     SHARED = "shared"
     """A box of the nest is reordered in shared memory, so that both sides coalesce."""
-    LANES = "lanes"
+    QUANTIZED = "quantized"
     """Any nest that quantizes or packs, a packed byte or a value at a time."""
+    QUANTIZED_WORDS = "quantized words"
+    """The same for dense and aligned rows, a word of the wider side at a time."""
+    RANGES = "ranges"
+    """A thread finds the range of one block, and from it a scale."""
     INDEX_CHECK = "index check"
 
 
@@ -41,6 +45,8 @@ class Pivot(enum.StrEnum):
     INTEGER = "int64"
     SINGLE = "float32"
     DOUBLE = "float64"
+    EXACT = "int128"
+    """Only the general family has it, for `Formula.EXACT`."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -61,9 +67,9 @@ class GpuVariant:
 def variant_of(family: GpuFamily, size: int, dst_size: int, pivot: Pivot | None, /) -> GpuVariant:
     """Return the one object that stands for a kernel."""
     items, words = WIDEST // max(size, dst_size), 4
-    if family in (GpuFamily.GENERAL, GpuFamily.LANES):
+    if family in (GpuFamily.GENERAL, GpuFamily.QUANTIZED, GpuFamily.RANGES):
         items = 1
-    elif pivot and family is GpuFamily.ROWS:
+    elif pivot and family in (GpuFamily.ROWS, GpuFamily.QUANTIZED_WORDS):
         words = 2  # More words, or more than 8 converted items, would not fit in registers.
     elif family is GpuFamily.STEPPED:
         words = 3
@@ -75,8 +81,24 @@ BYTE_ROWS = variant_of(GpuFamily.ROWS, 1, 1, None)
 
 INDEX_CHECK = variant_of(GpuFamily.INDEX_CHECK, 1, 8, None)
 
-LANES = {pivot: variant_of(GpuFamily.LANES, 8, 8, pivot) for pivot in Pivot}
-"""Their item sizes are arguments too, and are at most these."""
+ANY_SIZE = GpuFamily.QUANTIZED, GpuFamily.RANGES
+"""The families whose item sizes are arguments too."""
+
+QUANTIZED = {
+    pivot: variant_of(GpuFamily.QUANTIZED, 8, 8, pivot)
+    for pivot in (Pivot.INTEGER, Pivot.SINGLE, Pivot.DOUBLE)
+}
+RANGES = {
+    pivot: variant_of(GpuFamily.RANGES, 8, 8, pivot) for pivot in (Pivot.SINGLE, Pivot.DOUBLE)
+}
+QUANTIZED_WORDS = {
+    cast: variant_of(GpuFamily.QUANTIZED_WORDS, *cast)
+    for cast in [
+        (1, 1, Pivot.INTEGER),
+        *[(*sizes, Pivot.SINGLE) for sizes in ((1, 2), (1, 4), (2, 1), (4, 1))],
+    ]
+}
+"""By their item sizes and pivot."""
 
 
 class Cast(NamedTuple):
@@ -98,7 +120,11 @@ def cast_of(conversion: Conversion | None) -> tuple[Pivot | None, Cast]:
     if conversion is None:
         return None, Cast()
     src, dst = Number[conversion.src], Number[conversion.dst]
-    if conversion.scaled:
+    if conversion.formula is Formula.EXACT:
+        pivot = Pivot.EXACT
+    elif conversion.finds_ranges:
+        pivot = Pivot.DOUBLE if src is Number.float64 else Pivot.SINGLE
+    elif conversion.scaled:
         pivot = Pivot(conversion.arithmetic)
     elif src is dst:  # Only the byte order changes, so even a NaN keeps its bits.
         pivot, src = Pivot.INTEGER, src.unsigned
@@ -128,5 +154,7 @@ def every_variant() -> list[GpuVariant]:
         for src, dst, scaled in itertools.product(Number, Number, (False, True))
     )
     converting = (GpuFamily.ROWS, GpuFamily.GENERAL, GpuFamily.SHARED)
-    plain += LANES.values()
+    plain += [*QUANTIZED.values(), *QUANTIZED_WORDS.values(), *RANGES.values()]
+    for size, dst_size in itertools.product(_NUMBER_SIZES, _NUMBER_SIZES):
+        plain += [variant_of(GpuFamily.GENERAL, size, dst_size, Pivot.EXACT)]
     return plain + [variant_of(family, *cast) for cast in casts for family in converting]

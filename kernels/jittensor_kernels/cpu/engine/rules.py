@@ -12,6 +12,7 @@ from jittensor_kernels.cpu.engine.sizes import (
 )
 from jittensor_kernels.cpu.engine.walk import divide, divide_up
 from jittensor_kernels.cpu.engine.workspace import new_job, propose, schedule_as
+from jittensor_kernels.cpu.families.ranges.job import FINDS_RANGES
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
@@ -94,6 +95,8 @@ def _choose(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
         family = Family.SCATTER
     elif move.dst_loops.address:
         family = Family.IRREGULAR_RESHAPE
+    elif move.conversion & FINDS_RANGES:
+        family = Family.RANGES
     elif move.conversion:
         family = Family.QUANTIZED if move.packed_loop.address else Family.STAGED
     else:

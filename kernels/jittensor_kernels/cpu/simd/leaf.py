@@ -2,7 +2,8 @@
 
 The run has at least `LEAST_ITEMS`, and does not overlap its result. If it is streamed, the result
 is whole lines. A leaf that packs, unpacks or has groups takes `LEAST_VALUES` or more, in whole
-bytes, and a last argument: `2**shift` values share a pair. They are single or whole `LEAST_GROUP`s.
+bytes, and two more arguments: `shift`, and the address of a codebook. `2**shift` values share a
+pair, and they are single or whole `LEAST_GROUP`s.
 """
 
 from jittensor_kernels.cpu import emit
@@ -32,7 +33,10 @@ def build(host: Host, *steps: Step) -> Routine:
         count = min(LEAST_VALUES, 8 * LEAST_ITEMS // dst_bits)
     elif unpacks:
         count = LINE // dst_item
-    is_grouped = any(step.bits or step.arithmetic.has_groups for step in steps)
+    is_grouped = any(
+        step.bits or step.arithmetic.has_groups or step.arithmetic is Arithmetic.LOOK_UP
+        for step in steps
+    )
 
     def emit_leaf(
         builder: Builder, dst: Value, src: Value, items: Value, pairs: Value, *options: Value
@@ -44,25 +48,30 @@ def build(host: Host, *steps: Step) -> Routine:
 
         def of_groups(step: Step, position: Value) -> list[Value]:
             size, length = step.dst.size, min(count, LEAST_GROUP)
-            columns: list[list[Value]] = [[], []]
+            columns: list[list[Value]] = [[] for _ in range(step.arithmetic.columns)]
             for first in range(0, count, length):
                 group = builder.lshr(builder.add(position, I64(first)), options[1])
-                address = advanced(pairs, group, 16 * size)
+                address = advanced(pairs, group, 8 * size * len(columns))
                 for n, column in enumerate(columns):
                     one = emit.load(builder, address, emit.vector(size, size), n * size)
                     column.append(emit.shuffle(builder, one, one, [0] * length))
             return [emit.join(builder, column) for column in columns]
 
         def coefficients(step: Step, position: Value, pair_count: int) -> list[Value]:
-            nbytes = 2 * step.dst.size
+            columns = step.arithmetic.columns
+            nbytes = columns * step.dst.size
             kind = emit.vector(step.dst.size, nbytes * pair_count)
             loaded = emit.load(builder, advanced(pairs, position, 8 * nbytes), kind)
-            picks = [2 * (i % pair_count) for i in range(count)]
-            return [emit.shuffle(builder, loaded, loaded, [i + n for i in picks]) for n in (0, 1)]
+            picks = [columns * (i % pair_count) for i in range(count)]
+            return [
+                emit.shuffle(builder, loaded, loaded, [i + n for i in picks])
+                for n in range(columns)
+            ]
 
         converter = Converter(builder, host, count)
         # Loaded before the loop, since LLVM cannot tell that no store changes them.
-        shared = {s: coefficients(s, I64(0), 1) for s in steps if s.arithmetic is Arithmetic.SCALE}
+        for_run = Arithmetic.SCALE, Arithmetic.SCALE_EXACTLY
+        shared = {s: coefficients(s, I64(0), 1) for s in steps if s.arithmetic in for_run}
         # Every vector is aligned but the first and the last, which overlap their neighbours.
         skew = builder.urem(builder.udiv(dst, I64(dst_item)), I64(count))
         if is_grouped:  # That would cut its bytes and groups.
@@ -80,6 +89,8 @@ def build(host: Host, *steps: Step) -> Routine:
                     pair = coefficients(step, position, count)
                 elif step.arithmetic.has_groups:
                     pair = of_groups(step, position)
+                elif step.arithmetic is Arithmetic.LOOK_UP:
+                    pair = [options[2]]
                 else:
                     pair = shared.get(step, [])
                 bits = converter.apply(step, bits, *pair)
@@ -89,4 +100,4 @@ def build(host: Host, *steps: Step) -> Routine:
                     emit.prefetch(builder, side, NEAR_AHEAD)
             emit_line(builder, bits, target, options[0])
 
-    return Routine(emit_leaf, 5 + is_grouped)
+    return Routine(emit_leaf, 7 if is_grouped else 5)

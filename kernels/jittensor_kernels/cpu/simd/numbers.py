@@ -38,9 +38,13 @@ class Converter:
             name = f"llvm.bswap.v{self.count}i{8 * step.src.size}"
             return emit.call(self.builder, name, bits.type, bits)
         if step.arithmetic is Arithmetic.PACK:
-            return self._pack(bits, step.bits)
+            return self._pack(self._in_bit_order(bits, step), step.bits)
         if step.arithmetic is Arithmetic.UNPACK:
-            return self._unpack(bits, step.bits)
+            return self._in_bit_order(self._unpack(bits, step.bits), step)
+        if step.arithmetic is Arithmetic.LOOK_UP:
+            return self._look_up(bits, step.dst, *coefficients)
+        if step.arithmetic is Arithmetic.SCALE_EXACTLY:
+            return self._scale_exactly(step, bits, *coefficients)
         value, number = self._decode(bits, step.src)
         pair = [self.builder.bitcast(part, value.type) for part in coefficients]
         match step.arithmetic:
@@ -52,20 +56,73 @@ class Converter:
                 value = self._math("rint", value)
             case Arithmetic.SATURATE:
                 return self._to_minifloat(value, step.dst, saturates=True)
-            case Arithmetic.DEQUANTIZE:
+            case Arithmetic.DEQUANTIZE | Arithmetic.DEQUANTIZE_BIASED:
                 # The only product that this can be fused with is a minifloat's, which is exact.
                 difference = self.builder.fsub(value, pair[1], flags=["contract"])
                 value = self.builder.fmul(difference, pair[0])
+                if step.arithmetic is Arithmetic.DEQUANTIZE_BIASED:
+                    value = self.builder.fadd(value, pair[2])
             case Arithmetic.QUANTIZE | Arithmetic.QUANTIZE_WHOLE:
                 value = self._quantize(step, value, number, *pair)
         return self._encode(value, number, step.dst)
 
     def _quantize(self, step: Step, x: Value, number: Number, scale: Value, zero: Value) -> Value:
         builder = self.builder
-        quotient, _ = self._decode(self._encode(builder.fdiv(x, scale), number, step.src), step.src)
+        either = builder.or_(*(builder.bitcast(v, self._integers(number.size)) for v in (x, scale)))
+        are_zero = builder.fcmp_ordered("==", builder.bitcast(either, x.type), x.type(None))
+        quotient = builder.select(are_zero, x, builder.fdiv(x, scale))
+        quotient, _ = self._decode(self._encode(quotient, number, step.src), step.src)
         if step.arithmetic is Arithmetic.QUANTIZE_WHOLE:
             quotient = self._math("rint", quotient)
         return builder.fadd(quotient, zero)
+
+    def _scale_exactly(self, step: Step, x: Value, *words: Value) -> Value:
+        builder, wide = self.builder, self._integers(16)
+        scale, is_negative, bias_low, bias_high = words
+        is_negative = self._compare("!=", is_negative, 0)
+        if step.src.is_signed:
+            is_below = self._compare("<", x, 0)
+            x = builder.select(is_below, builder.sub(x.type(None), x), x)
+            is_negative = builder.xor(is_negative, is_below)
+        product = builder.mul(builder.zext(x, wide), builder.zext(scale, wide))
+        # The sum must not overflow. So large a product saturates whatever the bias is.
+        most, word = self._all(product, 1 << 126), self._all(product, 64)
+        product = builder.select(builder.icmp_unsigned(">", product, most), most, product)
+        total = builder.or_(
+            builder.zext(bias_low, wide), builder.shl(builder.zext(bias_high, wide), word)
+        )
+        total = builder.select(
+            is_negative, builder.sub(total, product), builder.add(total, product)
+        )
+        if step.dst.is_integer:
+            for operator, limit in zip("<>", step.dst.limits, strict=True):
+                is_past = self._compare(operator, total, limit)
+                total = builder.select(is_past, self._all(total, limit), total)
+            return builder.trunc(total, x.type)
+        # LLVM would call a library to convert 128 bits. With a signed low word, most have no high.
+        low = builder.trunc(total, x.type)
+        high = builder.ashr(builder.sub(total, builder.sext(low, wide)), word)
+        low, high = (
+            self._float(each, Number.int64, step.dst) for each in (low, builder.trunc(high, x.type))
+        )
+        value = builder.fadd(builder.fmul(high, self._all(high, 2.0**64)), low)
+        return builder.bitcast(value, x.type)
+
+    def _look_up(self, codes: Value, number: Number, codebook: Value) -> Value:
+        builder, values = self.builder, self._integers(number.size)(None)
+        for lane in map(emit.I32, range(self.count)):
+            code = builder.zext(builder.extract_element(codes, lane), emit.I64)
+            address = builder.add(codebook, builder.mul(code, emit.I64(number.size)))
+            entry = emit.load(builder, address, values.type.element)
+            values = builder.insert_element(values, entry, lane)
+        return values
+
+    def _in_bit_order(self, values: Value, step: Step) -> Value:
+        """Reverse the values that share a byte, if the first has its highest bits."""
+        if not step.high_first:
+            return values
+        picks = [lane ^ 8 // step.bits - 1 for lane in range(self.count)]
+        return emit.shuffle(self.builder, values, values, picks)
 
     def _pack(self, values: Value, bits: int) -> Value:
         """Join the low bits of neighbouring bytes, in rounds that each halve their number."""
@@ -102,7 +159,8 @@ class Converter:
         if number is Number.float16:
             return self._from_half(bits), Number.float32
         if number in MINIFLOATS:
-            return self._from_minifloat(bits, number), Number.float32
+            decode = self._from_minifloat if number.has_negative_zero else self._from_fnuz
+            return decode(bits, number), Number.float32
         if number.bits < 8:
             sign = self._all(bits, number.is_signed << number.bits - 1)
             return builder.sub(builder.xor(self._low_bits(bits, number), sign), sign), number
@@ -229,7 +287,7 @@ class Converter:
         given = builder.and_(bits, self._all(bits, _SIGN - 1))
         (top,) = struct.unpack("I", struct.pack("f", overflow))
         size, limit = self._as_float32(given), self._all(value, highest)
-        if saturates:  # It keeps a NaN.
+        if saturates or not target.has_infinity:  # It keeps a NaN.
             size = builder.select(builder.fcmp_ordered(">", size, limit), limit, size)
         size = self._math("smin", builder.bitcast(size, bits.type), self._all(bits, top))
         exponent = builder.and_(size, self._all(bits, _INFINITY))
@@ -241,11 +299,14 @@ class Converter:
         rounded = builder.fadd(self._as_float32(size), self._as_float32(large))
         code = builder.lshr(exponent, self._all(bits, dropped))
         code = builder.add(code, builder.bitcast(rounded, bits.type))
-        if target is not Number.float8_e4m3fn:  # Its overflow is its NaN.
+        if target in (Number.float8_e5m2, Number.float4_e2m1fn):  # Any other's overflow is NaN.
             nan = self._all(bits, 0x7E if target is Number.float8_e5m2 else 8)
             code = builder.select(self._compare(">", given, _INFINITY), nan, code)
         code = builder.trunc(code, self._integers(1))
-        sign = builder.sext(self._compare("<", bits, 0), code.type)
+        is_negative = self._compare("<", bits, 0)
+        if not target.has_negative_zero:  # Its zero and its NaN have no sign.
+            is_negative = builder.and_(is_negative, self._compare(">", code, 0))
+        sign = builder.sext(is_negative, code.type)
         return builder.xor(code, builder.and_(sign, self._all(code, 1 << target.bits - 1)))
 
     def _from_minifloat(self, codes: Value, number: Number) -> Value:
@@ -266,6 +327,21 @@ class Converter:
         return builder.fmul(
             value, self._all(value, 2.0 ** (14 + least_exponent)), flags=["contract"]
         )
+
+    def _from_fnuz(self, codes: Value, number: Number) -> Value:
+        """These cannot pass through a float16, whose highest exponent is not for numbers."""
+        builder, (fraction_bits, least_exponent, _, _) = self.builder, MINIFLOATS[number]
+        bits = builder.zext(codes, self._integers(4))
+        size = builder.and_(bits, self._all(bits, 0x7F))
+        normal = builder.shl(size, self._all(bits, 23 - fraction_bits))
+        normal = builder.add(normal, self._all(bits, 126 + least_exponent << 23))
+        steps = builder.sitofp(size, self._floats(Number.float32))
+        tiny = builder.fmul(steps, self._all(steps, 2.0 ** (least_exponent - fraction_bits)))
+        is_tiny = self._compare("<", size, 1 << fraction_bits)
+        result = builder.select(is_tiny, builder.bitcast(tiny, bits.type), normal)
+        result = builder.or_(result, builder.shl(builder.xor(bits, size), self._all(bits, 24)))
+        nan = self._all(bits, _SIGN | _INFINITY | 1 << 22)
+        return self._as_float32(builder.select(self._compare("==", bits, 0x80), nan, result))
 
     def _shift_to_even(self, bits: Value, places: int) -> Value:
         builder, shift = self.builder, self._all(bits, places)

@@ -25,6 +25,8 @@ LEAST_GROUP = 16
 
 WIDEST_ITEM = max(number.size for number in Number)
 
+_WIDEST_INTEGERS = Number.int64, Number.uint64
+
 
 class Arithmetic(enum.Enum):
     """What a step does to each item."""
@@ -37,10 +39,15 @@ class Arithmetic(enum.Enum):
     """Multiply and add, with one pair of coefficients for the run."""
     SCALE_EACH = enum.auto()
     """Multiply and add, with a pair of coefficients for each item."""
+    SCALE_EXACTLY = enum.auto()
+    """Multiply and add integers of 64 bits, with no rounding or overflow on the way."""
     ROUND = enum.auto()
     SATURATE = enum.auto()
-    """Cast to a float of one byte, whose highest value stands for any that is higher."""
+    """Cast to a float of one byte that has an infinity, but give its highest finite value."""
+    LOOK_UP = enum.auto()
+    """Replace a byte by its entry in the codebook."""
     DEQUANTIZE = enum.auto()
+    DEQUANTIZE_BIASED = enum.auto()
     QUANTIZE = enum.auto()
     """Divide with the precision of the source's type, and add the zero point."""
     QUANTIZE_WHOLE = enum.auto()
@@ -51,7 +58,14 @@ class Arithmetic(enum.Enum):
     @property
     def has_groups(self) -> bool:
         """Whether it takes a scale and a zero point for each group of values."""
-        return self in (self.DEQUANTIZE, self.QUANTIZE, self.QUANTIZE_WHOLE)
+        return self in (self.DEQUANTIZE, self.DEQUANTIZE_BIASED, self.QUANTIZE, self.QUANTIZE_WHOLE)
+
+    @property
+    def columns(self) -> int:
+        """How many numbers each of its pairs has."""
+        if self is Arithmetic.SCALE_EXACTLY:
+            return Formula.EXACT.columns
+        return Formula.DEQUANTIZE_BIASED.columns if self is Arithmetic.DEQUANTIZE_BIASED else 2
 
 
 class Step(NamedTuple):
@@ -61,7 +75,9 @@ class Step(NamedTuple):
     bits: int = 0
     """The width of the values that it packs or unpacks."""
     pair_each: bool = False
-    """Whether its groups are single values."""
+    """Whether each value has coefficients of its own."""
+    high_first: bool = False
+    """Whether the first of the values in a byte has its highest bits."""
 
 
 Leaf = tuple[Step, ...]
@@ -87,6 +103,9 @@ _FUSED = (
         for dst, bits in (("float8_e4m3fn", 0), ("int8", 0), ("int4", 4), ("uint4", 4))
     ],
     Conversion("bool", "uint8", bits=1, packs=True),
+    Conversion("uint8", "float32", scaled=True, formula=Formula.DEQUANTIZE),
+    Conversion("uint8", "float32", scaled=True, formula=Formula.DEQUANTIZE_BIASED),
+    Conversion("float4_e2m1fn", "float32", scaled=True, formula=Formula.DEQUANTIZE, bits=4),
 )
 
 
@@ -102,18 +121,22 @@ def leaves() -> tuple[Leaf, ...]:
     steps = [step for pair in itertools.product(Number, Number) for step in _cast(*pair)]
     for number in Number:
         steps += [_copy(number), *_swap(number)]
-    steps += [Step(Arithmetic.SATURATE, Number.float32, number) for number in MINIFLOATS]
-    for bits, arithmetic in itertools.product((1, 2, 4), (Arithmetic.PACK, Arithmetic.UNPACK)):
-        steps += _packing(arithmetic, bits)
+    steps += [Step(Arithmetic.SATURATE, Number.float32, Number.float8_e5m2)]
+    for bits, packs, high_first in itertools.product((1, 2, 4), (False, True), (False, True)):
+        steps += _packing(bits, packs, high_first)
     for each in False, True:
+        for src, dst in itertools.product(_WIDEST_INTEGERS, (*_WIDEST_INTEGERS, Number.float64)):
+            steps += [Step(Arithmetic.SCALE_EXACTLY, src, dst, 0, each)]
         for number in Number.float16, Number.bfloat16, Number.float32, Number.float64:
             wide = Number.float32 if number.is_short_float else number
             steps += [Step(Arithmetic.DEQUANTIZE, wide, wide, 0, each)]
+            steps += [Step(Arithmetic.DEQUANTIZE_BIASED, wide, wide, 0, each)]
             steps += [Step(Arithmetic.QUANTIZE, number, wide, 0, each)]
             steps += [Step(Arithmetic.QUANTIZE_WHOLE, number, wide, 0, each)]
     for number in Number.float32, Number.float64:
         on_floats = Arithmetic.SCALE, Arithmetic.SCALE_EACH, Arithmetic.ROUND
         steps += [Step(arithmetic, number, number) for arithmetic in on_floats]
+        steps += [Step(Arithmetic.LOOK_UP, Number.uint8, number)]
     return tuple(dict.fromkeys([*[(step,) for step in steps], *_fused()]))
 
 
@@ -127,33 +150,41 @@ def _fused() -> dict[Leaf, None]:
 def _steps(conversion: Conversion, pair_each: bool) -> Leaf:
     src, dst = Number[conversion.src], Number[conversion.dst]
     steps = _scaling(conversion, pair_each) if conversion.scaled else _cast(src, dst)
-    if conversion.packs:
-        steps += _packing(Arithmetic.PACK, conversion.bits)
-    elif conversion.bits:
-        steps = _packing(Arithmetic.UNPACK, conversion.bits) + steps
+    if conversion.bits:
+        packing = _packing(conversion.bits, conversion.packs, conversion.high_first)
+        steps = steps + packing if conversion.packs else packing + steps
     steps = _swap(src) * conversion.swap_src + steps + _swap(dst) * conversion.swap_dst
     return steps or (_copy(src),)
 
 
 def _scaling(conversion: Conversion, pair_each: bool) -> Leaf:
     src, dst, wide = (Number[name] for name in (*conversion[:2], conversion.arithmetic))
+    if conversion.formula is Formula.EXACT:
+        given = src if src in _WIDEST_INTEGERS else Number.int64
+        # A float64 holds every narrower integer, and a cast from it saturates.
+        made = dst if dst in _WIDEST_INTEGERS else Number.float64
+        exactly = Step(Arithmetic.SCALE_EXACTLY, given, made, 0, pair_each)
+        return *_cast(src, given), exactly, *_cast(made, dst)
     if conversion.formula is Formula.AFFINE:
         scale = Step(Arithmetic.SCALE_EACH if pair_each else Arithmetic.SCALE, wide, wide)
         middle = (scale,) + (Step(Arithmetic.ROUND, wide, wide),) * dst.is_integer
-    elif conversion.formula is Formula.DEQUANTIZE:
-        middle = (Step(Arithmetic.DEQUANTIZE, wide, wide, 0, pair_each),)
+    elif conversion.formula.dequantizes:
+        middle = (Step(Arithmetic[conversion.formula.name], wide, wide, 0, pair_each),)
     else:
         arithmetic = Arithmetic.QUANTIZE_WHOLE if dst.is_integer else Arithmetic.QUANTIZE
         divided = src if conversion.formula is Formula.QUANTIZE_SHORT else wide
         middle = (Step(arithmetic, divided, wide, 0, pair_each),)
     last = _cast(wide, dst)
-    if dst in MINIFLOATS:
+    if dst in MINIFLOATS and dst.has_infinity:
         last = (*last[:-1], Step(Arithmetic.SATURATE, Number.float32, dst))
+    if conversion.has_codebook:
+        return Step(Arithmetic.LOOK_UP, Number.uint8, wide), *middle, *last
     return _cast(src, middle[0].src) + middle + last
 
 
-def _packing(arithmetic: Arithmetic, bits: int) -> Leaf:
-    return (Step(arithmetic, Number.uint8, Number.uint8, bits),)
+def _packing(bits: int, packs: bool, high_first: bool) -> Leaf:
+    arithmetic = Arithmetic.PACK if packs else Arithmetic.UNPACK
+    return (Step(arithmetic, Number.uint8, Number.uint8, bits, high_first=high_first),)
 
 
 @functools.cache

@@ -139,6 +139,12 @@ def product(builder: Any, a: Any, b: Any) -> Any:
 
 
 @_integers()
+def high_product(builder: Any, a: Any, b: Any) -> Any:
+    """Return the high 64 bits of `a * b`, for factors without sign."""
+    return _assembly(builder, _I64, "mul.hi.u64 $0, $1, $2;", "=l,l,l", a, b)
+
+
+@_integers()
 def adjoined(builder: Any, low: Any, high: Any, width: Any) -> Any:
     """Return two values of 1, 2 or 4 bytes as one."""
     low, high, width = _narrow(builder, low, high, width)
@@ -315,6 +321,16 @@ whole_float32 = _primitive(
 whole_float64 = _primitive(
     types.float64(types.float64),
     lambda builder, x: _assembly(builder, x.type, "cvt.rni.f64.f64 $0, $1;", "=d,d", x),
+)
+
+# The compiler never fuses a sum that names its rounding with the product before it.
+add_float32 = _primitive(
+    types.float32(types.float32, types.float32),
+    lambda builder, a, b: _assembly(builder, a.type, "add.rn.f32 $0, $1, $2;", "=f,f,f", a, b),
+)
+add_float64 = _primitive(
+    types.float64(types.float64, types.float64),
+    lambda builder, a, b: _assembly(builder, a.type, "add.rn.f64 $0, $1, $2;", "=d,d,d", a, b),
 )
 
 float32_of_bits = _primitive(

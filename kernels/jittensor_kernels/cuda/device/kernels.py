@@ -3,7 +3,13 @@
 import functools
 from typing import Any
 
-from jittensor_kernels.cuda.device import direct_kernel, index_kernel, lanes_kernel, shared_kernel
+from jittensor_kernels.cuda.device import (
+    direct_kernel,
+    index_kernel,
+    quantized_kernel,
+    ranges_kernel,
+    shared_kernel,
+)
 from jittensor_kernels.cuda.variants import GpuFamily, GpuVariant
 
 _BUILDERS = {
@@ -11,7 +17,9 @@ _BUILDERS = {
     GpuFamily.STEPPED: direct_kernel.build,
     GpuFamily.GENERAL: direct_kernel.build,
     GpuFamily.SHARED: shared_kernel.build,
-    GpuFamily.LANES: lanes_kernel.build,
+    GpuFamily.QUANTIZED: quantized_kernel.build,
+    GpuFamily.QUANTIZED_WORDS: quantized_kernel.build,
+    GpuFamily.RANGES: ranges_kernel.build,
     GpuFamily.INDEX_CHECK: index_kernel.build,
 }
 

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from jittensor_kernels.cuda.arguments import CAST, HEAD
-from jittensor_kernels.cuda.device import minifloats
+from jittensor_kernels.cuda.device import exact, minifloats
 from jittensor_kernels.cuda.device.nests import argument, is_set
 from jittensor_kernels.cuda.device.primitives import ops
 from jittensor_kernels.cuda.device.words import item_of, packer
-from jittensor_kernels.cuda.variants import GpuFamily, GpuVariant, Pivot
+from jittensor_kernels.cuda.variants import ANY_SIZE, GpuVariant, Pivot
 from jittensor_kernels.move import NUMBERS
 from jittensor_kernels.number import MINIFLOATS, Number
 
 _SIGN_BIT = -(2**63)
-_BFLOAT16 = NUMBERS.index("bfloat16")
+_BFLOAT16, _UINT64, _FLOAT64 = map(NUMBERS.index, ("bfloat16", "uint64", "float64"))
 
 
 def converter(variant: GpuVariant, items: int, scale: Any) -> Any:
@@ -30,9 +30,11 @@ def converter(variant: GpuVariant, items: int, scale: Any) -> Any:
     pivot, size, dst_size = variant.pivot, variant.itemsize, variant.dst_itemsize
     if pivot is None:
         return ops.inlined(lambda low, high, where: (low, high))
+    if pivot is Pivot.EXACT:
+        return _exact_converter(size, dst_size)
     kind = getattr(np, pivot.value)
     sources, targets = _numbers_of(size, pivot), _numbers_of(dst_size, pivot)
-    if variant.family is GpuFamily.LANES:
+    if variant.family in ANY_SIZE:
         sources = [each for width in (4, 2, 1, 8) for each in _numbers_of(width, pivot)]
         targets = sources.copy()
     if pivot is Pivot.SINGLE and Number.float64 in sources:
@@ -50,6 +52,25 @@ def converter(variant: GpuVariant, items: int, scale: Any) -> Any:
         word = decode(values, swap_src((low, high)))
         scale(values, where)
         return swap_dst(encode(values, word))
+
+    return ops.inlined(convert)
+
+
+def _exact_converter(size: int, dst_size: int) -> Any:
+    """Return the `convert` of `Formula.EXACT`, for one item. Its `where` numbers the pair."""
+    sources, targets = _numbers_of(size, Pivot.INTEGER), _numbers_of(dst_size, Pivot.DOUBLE)
+    decode = _switch(CAST.src, *[(n, _word_decoder(n, Pivot.INTEGER, 1, False)) for n in sources])
+    encode = _switch(CAST.dst, *[(n, _word_encoder(n, Pivot.DOUBLE, 1)) for n in targets])
+    swap_src, swap_dst = _swapper(size, CAST.swap_src), _swapper(dst_size, CAST.swap_dst)
+
+    def convert(low: int, high: int, coef: int) -> Any:
+        whole, rounded = ops.cuda.local.array(1, np.int64), ops.cuda.local.array(1, np.float64)
+        word = decode(whole, swap_src((low, high)))
+        total = exact.scaled(ops.as_int64(whole[0]), argument(CAST.src) != _UINT64, coef)
+        if dst_size == 8 and argument(CAST.dst) != _FLOAT64:
+            return swap_dst((exact.saturated(total, argument(CAST.dst) != _UINT64), word[1]))
+        rounded[0] = exact.as_float64(total)
+        return swap_dst(encode(rounded, word))
 
     return ops.inlined(convert)
 
@@ -102,17 +123,19 @@ def _word_encoder(dst: Number, pivot: Pivot, items: int) -> Any:
 
 
 @functools.cache
-def pair_reader(pivot: Pivot) -> Any:
+def entry_reader(pivot: Pivot, slot: int) -> Any:
+    """Return a function that reads a number of the table whose address is in a slot."""
+    number = Number[pivot.value]
+    width, decode, load = number.size, _decoder(number), ops.loader(number.size)
+    return ops.inlined(lambda position: decode(load(argument(slot) + width * position)[0]))
+
+
+@functools.cache
+def _pair_reader(pivot: Pivot) -> Any:
     """Return a function from the number of a pair to its two coefficients."""
-    coef = Number[pivot.value]
     # A caller's table is aligned to its numbers, and perhaps not to their pairs.
-    width, number, load = coef.size, _decoder(coef), ops.loader(coef.size)
-
-    def pair(position: int) -> Any:
-        address = argument(HEAD.coefs) + 2 * width * position
-        return number(load(address)[0]), number(load(address + width)[0])
-
-    return ops.inlined(pair)
+    read = entry_reader(pivot, HEAD.coefs)
+    return ops.inlined(lambda position: (read(2 * position), read(2 * position + 1)))
 
 
 def whole_of(pivot: Pivot) -> Any:
@@ -139,9 +162,9 @@ def scaler(pivot: Pivot | None, items: int, coef_of: Any, varies: int) -> Any:
     `coef_of(where, item)` numbers an item's coefficients, which differ within the word only if the
     argument in slot `varies` is not 0.
     """
-    if pivot is None or pivot is Pivot.INTEGER:
+    if pivot is None or pivot in (Pivot.INTEGER, Pivot.EXACT):
         return ops.inlined(lambda values, where: None)
-    pair, whole = pair_reader(pivot), whole_of(pivot)
+    pair, whole = _pair_reader(pivot), whole_of(pivot)
 
     def scale(values: Any, where: Any) -> None:
         if is_set(CAST.scaled):

@@ -41,6 +41,10 @@ def product(a: int, b: int) -> int:
     return a * b
 
 
+def high_product(a: int, b: int) -> int:
+    return as_int64((a % 2**64) * (b % 2**64) >> 64)
+
+
 def adjoined(low: int, high: int, width: int) -> int:
     return as_int64(int(low) | int(high) << 8 * width)
 
@@ -139,6 +143,7 @@ def float32_of_half(bits: int) -> np.float32:
 
 
 half_of_float32 = half_of_float64 = _bits(np.float16, np.uint16)
+add_float32 = add_float64 = np.add
 whole_float32 = whole_float64 = np.rint
 float32_of_bits = _reinterpreter(np.uint32, np.float32)
 bits_of_float32 = _bits(np.float32, np.uint32)

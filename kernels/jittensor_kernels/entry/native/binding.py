@@ -5,10 +5,10 @@ from llvmlite import ir
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.engine.cpython import (
-    c_function,
     decref,
     integer_value,
     malloc,
+    new_integer,
     raise_no_memory,
     vectorcall,
 )
@@ -38,7 +38,6 @@ GROWTH = 4
 KEPT_BYTES = 30 << 20
 """The C library maps a larger block anew at every call."""
 
-new_bool = c_function("PyBool_FromLong")
 argument_space = stack_space(3 * WORD)
 loop_space = stack_space(MAX_DEPTH * NativeLoop.nbytes)
 
@@ -118,7 +117,8 @@ def pass_from(binding: Binding, dtype: int) -> bool:
     """Find how items of `dtype` become the result's. False means that an exception is set."""
     arguments = Words(argument_space())
     arguments[0], arguments[1] = dtype, binding.dtype
-    arguments[2] = new_bool(binding.pairs.address != 0)
+    pairs = binding.pairs
+    arguments[2] = new_integer(pairs.shape[rank_of(pairs) - 1] if pairs.address else 0)
     found = vectorcall(binding.known.conversion_for, arguments, 3, 0)
     decref(arguments[2])
     if not found:

@@ -2,7 +2,7 @@
 
 Values are Python's floats and integers, or tuples, lists or 1-D float arrays of them. The table is
 float64, of shape (2,) for lone numbers and else (n, 2). The result is None for any other values,
-and for those that normalize nothing.
+for integers that float64 may round, and for values that normalize nothing.
 """
 
 from collections.abc import Callable
@@ -33,6 +33,8 @@ from jittensor_kernels.structs import HEADER, Known
 DOUBLE = ir.DoubleType()
 LONE, UNREADABLE = -1, -2
 ONE, EXPONENT = 0x3FF << 52, 0x7FF << 52
+ROUNDED_INTEGERS = 0x3FF + 53 << 52
+"""From this exponent on, a double may have lost some of an integer's bits."""
 
 error_is_set = c_function("PyErr_Occurred")
 shape_space = stack_space(2 * WORD)
@@ -89,6 +91,8 @@ def _read(known: Known, values: int, count: int, column: Words, rows: int) -> bo
             column[2 * row] = Words(value + HEADER)[0]
         elif type_of(value) == known.int_type:
             column[2 * row] = _integer_as_double(value)
+            if column[2 * row] & EXPONENT >= ROUNDED_INTEGERS:
+                return False
         elif value == values:
             x = array(values)
             at = x.data + number * x.strides[0]

@@ -114,7 +114,7 @@ def pieces_of(cut: int, result: int) -> int:
 
 
 @njit_inline
-def _bind_lanes(binding: Binding, piece: Words) -> Reason:
+def _bind_quantized(binding: Binding, piece: Words) -> Reason:
     x, part, pairs = array(piece[1]), array(piece[2]), array(piece[3])
     if meets_result(binding, x):
         return Reason.MAY_OVERLAP
@@ -122,6 +122,7 @@ def _bind_lanes(binding: Binding, piece: Words) -> Reason:
     if not move.address:
         return Reason.RAISED
     move.conversion, move.coefs = integer_value(piece[4]), pairs.data
+    move.indices = array(piece[5]).data
     move.coefs_on_device = type_of(piece[3]) != binding.known.ndarray_type
     for n in range(rank_of(x)):
         set_loop(move.loops[n], x.shape[n], x.strides[n], part.strides[n], pairs.strides[n], 0)
@@ -137,8 +138,8 @@ def bind_pieces(binding: Binding, pieces: int, numbered: int) -> Reason:
     for number in range(length(pieces)):
         piece, before = entries(entries(pieces)[number]), binding.last.address
         role = integer_value(piece[0])
-        if role == Role.LANES:
-            reason = _bind_lanes(binding, piece)
+        if role == Role.QUANTIZED:
+            reason = _bind_quantized(binding, piece)
             if reason != Reason.NONE:
                 return reason
             continue

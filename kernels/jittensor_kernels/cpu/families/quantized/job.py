@@ -3,7 +3,7 @@
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
 from jittensor_kernels.cpu.records import SCHEDULER, Job, Lookahead, Offsets
-from jittensor_kernels.move import Conversion, Formula
+from jittensor_kernels.move import Conversion
 from jittensor_kernels.record import Words
 
 BURST_VALUES = 512
@@ -56,7 +56,7 @@ def explain(address: int) -> tuple[str, dict[str, Job]]:
     conversion = Conversion.of_code(job.move.conversion)
     words = [f"{conversion.src} to {conversion.dst}"]
     if conversion.scaled:
-        words.append("dequantized" if conversion.formula is Formula.DEQUANTIZE else "quantized")
+        words.append("dequantized" if conversion.formula.dequantizes else "quantized")
     if conversion.bits:
         words.append(f"{8 // conversion.bits} values to a byte")
     steps = {"filled": job.fill, "coefficients laid out": job.spread, "written": job.drain}

@@ -19,7 +19,7 @@ def _quantized(
     record: int,
     src: int,
     dst: int,
-    indices: int,
+    codebook: int,
     coefs: int,
     scratch: int,
     start: int,
@@ -30,12 +30,14 @@ def _quantized(
     filled, spread_coef, last = scratch + 2 * PASSED_BYTES, 0, job.leaf_count - 1
     tables = scratch + SCRATCH_BYTES - TABLE_BYTES
     # A shorter run is alone in scratch, where what follows it does no harm.
-    end = max(job.run_values, LEAST_VALUES)
+    end, shift = max(job.run_values, LEAST_VALUES), job.shift
     next_src, next_dst, next_coef, _ = locate(job.levels, job.depth, start)
     for unit in range(start, stop):
         box_src, box_dst, coef = src + next_src, dst + next_dst, next_coef
+        # The ranges family has just read all of this source, so the next one is fetched instead.
+        later, fetched = upcoming + next_src, 0
         next_src, next_dst, next_coef, _ = locate(job.levels, job.depth, unit + 1)
-        later, fetched = src + next_src, 0
+        later = later if upcoming else src + next_src
         if job.fill.address:
             run_job(job.fill, box_src, filled, 0, 0, tables, later)
             box_src = filled
@@ -53,13 +55,17 @@ def _quantized(
                 fetched = look_ahead(job.lookahead, later, 0, fetched, written)
                 count = job.burst if done + job.burst + LEAST_VALUES <= end else end - done
                 source = box_src + run.src + (done * job.src_bits >> 3)
-                pairs = box_pairs + run.coef + (done >> job.shift) * job.pair_bytes
+                pairs = box_pairs + run.coef + (done >> shift) * job.pair_bytes
                 for leaf in range(last):
                     passed = scratch + (leaf & 1) * PASSED_BYTES
-                    call_function(job.leaves[leaf], passed, source, count, pairs, False, job.shift)
+                    call_function(
+                        job.leaves[leaf], passed, source, count, pairs, False, shift, codebook
+                    )
                     source = passed
                 target = results + run.dst + (done * job.dst_bits >> 3)
-                call_function(job.leaves[last], target, source, count, pairs, stream, job.shift)
+                call_function(
+                    job.leaves[last], target, source, count, pairs, stream, shift, codebook
+                )
                 done += count
 
         if job.drain.address:

@@ -44,7 +44,7 @@ from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, Family, Job, Traffic, Workspace
 from jittensor_kernels.cpu.simd.steps import LEAST_GROUP, LEAST_VALUES, WIDEST_ITEM, leaves, route
-from jittensor_kernels.move import ITEMSIZES, conversions_of_lanes
+from jittensor_kernels.move import ITEMSIZES, Formula, quantized_conversions
 from jittensor_kernels.record import WORD, Words
 
 STRETCH_BYTES = 1024
@@ -56,10 +56,10 @@ BURST_BYTES = 1024
 SPLICED_RUN_BYTES = 8 * LINE
 """From here the rows kernel streams a drain. Other kernels would want the scratch for that."""
 
-PACKS_SHIFT, BITS_SHIFT = 58, 59
+HIGH_FIRST_SHIFT, PACKS_SHIFT, BITS_SHIFT = 56, 58, 60
 """Where a conversion's code has those fields."""
 
-SPARE_BYTES = 2 * WIDEST_ITEM * LEAST_VALUES + LINE
+SPARE_BYTES = Formula.DEQUANTIZE_BIASED.columns * WIDEST_ITEM * LEAST_VALUES + LINE
 """After each part of scratch, for a run that is too short for a leaf."""
 
 _EVERY_BYTE = 0x0101_0101_0101_0101
@@ -70,7 +70,7 @@ def _route(builder: Builder, code: Value, pair_each: Value) -> Value:
     """Return a word whose bytes, up to the first 0, are the variants of a conversion's leaves."""
     variants = {leaf: number for number, leaf in enumerate(leaves(), 1)}
     either, routes = (False, True), {}
-    for native in conversions_of_lanes():
+    for native in quantized_conversions():
         orders = (either[: ITEMSIZES[name]] for name in native[:2])
         for swap_src, swap_dst in itertools.product(*orders):
             conversion = native._replace(swap_src=swap_src, swap_dst=swap_dst)
@@ -228,7 +228,9 @@ def _quantized_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) 
     job.spread_at = items * src_bytes + SPARE_BYTES & -LINE
     job.drain_at = job.spread_at + job.box_values * job.pair_bytes + SPARE_BYTES & -LINE
     if packs and move.packed_loop.extent < lanes:
-        job.mask = ((1 << bits * move.packed_loop.extent) - 1) * _EVERY_BYTE
+        used = bits * move.packed_loop.extent
+        lowest = 8 - used if move.conversion >> HIGH_FIRST_SHIFT & 1 else 0
+        job.mask = ((1 << used) - 1 << lowest) * _EVERY_BYTE
     has_lines = not job.run_values * job.dst_bits % (8 * LINE)
     job.streams = traffic == Traffic.STREAMED and has_lines and not drains
 

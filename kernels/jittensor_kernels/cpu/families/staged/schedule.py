@@ -35,7 +35,7 @@ from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, Family, Job, Traffic, Workspace
 from jittensor_kernels.cpu.simd.steps import LEAST_ITEMS, leaves, route
-from jittensor_kernels.move import NUMBERS, Conversion
+from jittensor_kernels.move import NUMBERS, Conversion, Formula
 from jittensor_kernels.record import WORD, Words
 
 STRETCH_BYTES = 1536
@@ -54,10 +54,11 @@ _BYTES = Conversion("uint8", "uint8").code
 def _route(builder: Builder, code: Value, pair_each: Value) -> Value:
     """Return a word whose bytes, up to the first 0, are the variants of a conversion's leaves."""
     variants = {leaf: number for number, leaf in enumerate(leaves(), 1)}
-    axes: list[Sequence[Any]] = [NUMBERS, NUMBERS, *[(False, True)] * 4]
+    either, scalings = (False, True), [(), (True, Formula.AFFINE), (True, Formula.EXACT)]
+    axes: list[Sequence[Any]] = [NUMBERS, NUMBERS, either, either, scalings, either]
     words = bytearray()
-    for *fields, each in itertools.product(*axes):
-        numbers = bytes(variants[leaf] for leaf in route(Conversion(*fields), each))
+    for *fields, scaling, each in itertools.product(*axes):
+        numbers = bytes(variants[leaf] for leaf in route(Conversion(*fields, *scaling), each))
         words += numbers + bytes(WORD - len(numbers))
     table = cgutils.global_constant(builder, "routes", ir.ArrayType(I8, len(words))(words))
     digits = [builder.and_(builder.lshr(code, I64(8 * n)), I64(255)) for n in range(len(axes) - 1)]

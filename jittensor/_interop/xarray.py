@@ -1,0 +1,130 @@
+"""xarray's arrays: a call is made on the array inside, with each dimension's name as its axis."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.exceptions import AxisError
+
+from jittensor._arrays.kind import Kind
+from jittensor._arrays.kinds import kind_of
+from jittensor._arrays.meanings import check_same_dims
+from jittensor._arrays.operand import Operand
+from jittensor._call.call import Request, call
+from jittensor._checks import SETS, brief, per_axis
+from jittensor._geometry.axes import permutation
+
+_OWN_NAMES = frozenset({"normalize", "rearrange", "repeat", "to_layout"})
+"""The operations that name axes by a pattern or a layout."""
+
+_OTHER_TEXT = frozenset({"pad", "pad_stack", "stack"})
+"""Those whose text is a mode, a side or a value, but for the keys of a mapping."""
+
+
+class XarrayKind(Kind):
+    says_more = True
+
+    def read(self, x: Any) -> None:
+        return None
+
+    def describe(self, x: Any) -> Operand:
+        return kind_of(data := x.data).describe(data)
+
+    def outline(self, x: Any) -> Operand:
+        return kind_of(data := _inside(x)).outline(data)
+
+    def destination(self, x: Any) -> Operand:
+        return kind_of(data := _inside(x)).destination(data)
+
+    def defer(self, request: Request) -> Any:
+        operation, x, args, out, dtype, scaling = request
+        arrays = x if operation.takes_list else (x,)
+        first = next(filter(_is_named, arrays))
+        if operation.updates:
+            _check_order(arrays, first.dims)
+        else:
+            check_same_dims(arrays)
+        dims = first.dims
+        if operation.name not in _OWN_NAMES and not any(operation.fixed_tag or ()):
+            _check_order(args if isinstance(args, tuple) else (), dims)
+            args = _numbered(args, dims, operation.name not in _OTHER_TEXT)
+            if scaling is not None and isinstance(scaling.dim, str):
+                scaling = scaling._replace(dim=_axis(scaling.dim, arrays[-1], dims))
+        if operation.name == "permute":
+            args = permutation(args, first.shape, *operation.fixed_tag or ())
+            dims = tuple([dims[axis] for axis in args])
+        if operation.name not in _OWN_NAMES:
+            _check_order((out,), dims)
+
+        # Dask would refuse `out`, so there its array is read as a dataset is.
+        inner = tuple([_inside(each, out is not None and not operation.updates) for each in arrays])
+        target = _inside(out)
+        if operation.updates and out is not None:
+            inner = (target, *inner[1:])
+            target = target if kind_of(target).is_mutable else None
+        result = call(
+            operation, inner if operation.takes_list else inner[0], args, target, dtype, scaling
+        )
+        if target is not None:
+            return out
+        if operation.name not in ("copy", "permute"):
+            return result
+        named = (first if dims == first.dims else first.transpose(*dims)).copy(False, result)
+        if scaling is not None or named.dtype != first.dtype:
+            named.encoding = {}  # It says how the old values were stored.
+        return named
+
+
+class _Unread:
+    """A variable of an open file as a dataset, so that a selection reads only what it needs."""
+
+    def __init__(self, x: Any) -> None:
+        self._x, self.shape, self.dtype = x, x.shape, x.dtype
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._x[key].data
+
+
+def _is_named(x: Any) -> bool:
+    return isinstance(kind_of(x), XarrayKind)
+
+
+def _inside(x: Any, reads_now: bool = False) -> Any:
+    if not _is_named(x):
+        return x
+    is_unread = reads_now if x.chunks else not getattr(x, "_in_memory", True)
+    return _Unread(x) if is_unread and x.ndim and x.size else x.data
+
+
+def _check_order(others: Any, dims: tuple[Any, ...]) -> None:
+    """Refuse an array that has some of these dimensions in another order."""
+    for other in filter(_is_named, others):
+        shared = [name for name in other.dims if name in dims]
+        if shared != [name for name in dims if name in shared]:
+            raise ValueError(
+                f"an array has the dimensions {other.dims}, where the call has {dims}: "
+                "transpose it to agree, or pass its .data"
+            )
+
+
+def _axis(name: str, x: Any, dims: tuple[Any, ...]) -> int:
+    dims = x.dims if _is_named(x) else dims
+    if name not in dims:
+        raise AxisError(f"{brief(name)} is not among the dimensions {dims}")
+    return dims.index(name)
+
+
+def _numbered(value: Any, dims: tuple[Any, ...], text_is_axis: bool, depth: int = 0) -> Any:
+    """Return a call's arguments with numbers for names, and bare arrays for xarray's."""
+    if isinstance(value, str):
+        return _axis(value, None, dims) if text_is_axis else value
+    if _is_named(value):
+        return value.data
+    if isinstance(value, Mapping):
+        return {_numbered(key, dims, True): entry for key, entry in value.items()}
+    if isinstance(value, SETS):
+        return {_numbered(entry, dims, text_is_axis) for entry in value}
+    if hasattr(value, "__next__"):
+        value = per_axis(value, "an argument")
+    if isinstance(value, list | tuple) and depth < 2:
+        return tuple([_numbered(entry, dims, text_is_axis, depth + 1) for entry in value])
+    return value

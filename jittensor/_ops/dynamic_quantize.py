@@ -1,0 +1,200 @@
+"""dynamic_quantize: quantize, with each block's scale chosen from its own range."""
+
+import dataclasses
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jittensor._annotations import Axis, DTypeLike, Integers, Method
+from jittensor._arrays.kind import ALIGN_FROM
+from jittensor._call.blocks import Blocks, FoundBlocks, block_sizes
+from jittensor._call.call import call
+from jittensor._call.lanes import BYTE, Packing, arguments_of, recipe_of
+from jittensor._call.operation import Operation, Recipe
+from jittensor._call.ranges import FLOAT32, as_codebook, new_table, parts_of
+from jittensor._checks import Shape, brief
+from jittensor._dtypes import DType, as_dtype, number_of
+from jittensor._geometry.tags import Tag
+from jittensor._geometry.views import View
+from jittensor._ops.quantize import arguments_for, formula_for, packing_for, source_number
+from jittensor_kernels import entry
+from jittensor_kernels.memory_views import ORIGIN
+from jittensor_kernels.move import Conversion
+from jittensor_kernels.number import MINIFLOATS, Number
+from jittensor_kernels.scale_rule import ScaleRule
+
+POWER_OF_TWO = "float8_e8m0fnu"
+
+_FRACTION_BITS = 23
+"""Of a float32."""
+
+
+class Quantized(NamedTuple):
+    """What `dynamic_quantize` returns."""
+
+    codes: Any
+    scale: Any
+    zero_point: Any
+
+
+@dataclasses.dataclass
+class Choice:
+    """How scales are chosen. It takes the place of `quantize`'s scale among the arguments."""
+
+    rule: ScaleRule
+    scale_dtype: DType
+    zero_dtype: DType | None
+    """It is None if the zero point is always 0."""
+    is_single: bool
+    """Whether the whole array has one scale, which then has no axes."""
+    table: View | None = None
+    """The recipe leaves the pairs that it chose here."""
+
+
+def dynamic_quantize(
+    x: object,
+    dtype: DTypeLike,
+    *,
+    block: Integers | None = None,
+    method: Method = "absmax",
+    scale_dtype: DTypeLike = "float32",
+    pack_dim: Axis | None = None,
+) -> Quantized:
+    """Choose a scale for each block from its range, and `quantize` with it, in one pass.
+
+    A scale is worked out in float32, and rounded to `scale_dtype` before it is used. One that would
+    be 0 is 1, and one too large for that type is its highest value. A block that holds a NaN or an
+    infinity gets a NaN scale.
+
+    Parameters
+    ----------
+    x : array
+    dtype, pack_dim
+        As for `quantize`.
+    block : sequence of int, optional
+        The size of a block along each axis, or -1 for the whole axis. By default the whole array is
+        one block, and its scale has no axes.
+    method : {"absmax", "minmax"}
+        With "absmax", the largest magnitude becomes the type's largest value. With "minmax", for
+        integer types, the range from the lowest value to the highest is widened to hold 0 and then
+        spread over all the codes, as in ONNX's DynamicQuantizeLinear.
+    scale_dtype : dtype or str
+        A float type that has a NaN. ``float8_e8m0fnu`` gives the powers of two of the OCP
+        microscaling formats.
+
+    Returns
+    -------
+    named tuple
+        ``(codes, scale, zero_point)``, where `codes` is what `quantize` gives with the other two.
+        With "absmax" the zero point is the number 0. With "minmax" it has the scale's shape and the
+        codes' type, or int8 or uint8 for a narrower one.
+
+    Examples
+    --------
+    >>> codes, scale, _ = jt.dynamic_quantize([[1.0, -7], [0, 0], [70, 20]], "int4", block=(1, -1))
+    >>> codes.tolist(), scale.tolist()
+    ([[1, -7], [0, 0], [7, 2]], [[1.0], [1.0], [10.0]])
+    """
+    args, stored = arguments_for(dtype, block, pack_dim, "little")
+    if not isinstance(method, str) or method not in ("absmax", "minmax"):
+        raise ValueError(f"method must be 'absmax' or 'minmax', not {brief(method)}")
+    number, scale_dtype = args.number, as_dtype(scale_dtype)
+    rule, zero_dtype = _rule_for(number, method == "minmax", scale_dtype), None
+    if method == "minmax":
+        zero_dtype = np.dtype(f"{'i' if number.is_signed else 'u'}{number.size}")
+    choice = Choice(rule, scale_dtype, zero_dtype, block is None)
+    codes = call(DYNAMIC_QUANTIZE, x, args._replace(scale=choice), None, stored, None)
+    if choice.table is None:  # A kind that defers the call gives all three itself.
+        return codes  # type: ignore[no-any-return]
+    scale = column_of(codes, choice.table, 0, scale_dtype, choice.is_single)
+    if zero_dtype is None:
+        return Quantized(codes, scale, 0)
+    return Quantized(codes, scale, column_of(codes, choice.table, 1, zero_dtype, choice.is_single))
+
+
+@functools.lru_cache(maxsize=64)
+def _rule_for(number: Number, is_asymmetric: bool, scale_dtype: DType) -> ScaleRule:
+    if is_asymmetric and (number.is_float or scale_dtype.name == POWER_OF_TWO):
+        raise ValueError(
+            f"method='minmax' needs an integer type and a scale that is not {POWER_OF_TWO}, "
+            f"but this is {number.name} with {scale_dtype}: use method='absmax'"
+        )
+    least, highest = (0, MINIFLOATS[number].highest) if number.is_float else number.limits
+    # Adding -0.0 keeps the sign of a float's zero, as `quantize` does with no zero point.
+    rule = ScaleRule(0, is_asymmetric, 0, highest - least * is_asymmetric, least, highest)
+    rule = rule._replace(plain_zero=-0.0, highest_scale=float(np.finfo(FLOAT32).max))
+    if scale_dtype.name == POWER_OF_TWO:
+        levels = 2.0 ** math.floor(math.log2(highest))
+        return rule._replace(floors_span=1, levels=levels, least_scale=2.0**-127)
+    own = number_of(scale_dtype)
+    if own is None or not own.is_float or own.bits < 8:
+        raise TypeError(
+            f"scale_dtype must be a float type with a NaN, such as float32, float16, bfloat16, "
+            f"float8_e4m3fn or {POWER_OF_TWO}, not {scale_dtype}"
+        )
+    if not own.is_short_float:
+        return rule
+    import ml_dtypes
+
+    limits = ml_dtypes.finfo(scale_dtype.newbyteorder("="))
+    unit, least_normal = 1 << _FRACTION_BITS - limits.nmant, 2.0**limits.minexp
+    return rule._replace(highest_scale=float(limits.max), unit=unit, least_normal=least_normal)
+
+
+def sizes_of(block: Any, shape: Shape) -> Shape:
+    return block_sizes((-1,) * len(shape) if block is None else block, shape)
+
+
+def _is_one_pass(x: View, packing: Packing, sizes: Shape, conversion: Conversion) -> bool:
+    """Say whether the CPU's moves that quantize each hold whole blocks, and float32 pairs."""
+    if not x.size or conversion.arithmetic != FLOAT32.name:
+        return False
+    counted = list(sizes)
+    if (axis := packing.axis) is not None:
+        length, size = x.shape[axis], sizes[axis]
+        if length % packing.per_byte or (1 < size < length and size % packing.per_byte):
+            return False
+        counted[axis] = max(size, packing.per_byte)
+    return not (parts_of(x, sizes, False) or parts_of(x, counted, False))
+
+
+def _recipe(x: View, tag: Tag | None, args: tuple[Any, ...]) -> Recipe:
+    (given, queue), x, src = arguments_of(args), x.view(), source_number(x.dtype)
+    choice, number = given.scale, given.number
+    packing, sizes = packing_for(x, tag, given), sizes_of(given.block, x.shape)
+    blocks: Blocks | FoundBlocks
+    if not queue and _is_one_pass(x, packing, sizes, Conversion(src.name, number.name)):
+        table = new_table(x, sizes, None, None)
+        blocks = FoundBlocks(table, sizes, as_codebook(choice.rule))
+    else:
+        table = new_table(x, sizes, choice.rule, queue)
+        blocks = Blocks(table[..., 0], table[..., 1], sizes, queue)
+    choice.table, formula = table, formula_for(src, number, choice.scale_dtype)
+    return recipe_of(x, tag, packing, src, number, False, formula, blocks, queue=queue)
+
+
+DYNAMIC_QUANTIZE = Operation("dynamic_quantize", _recipe, takes_queue=True)
+
+
+def column_of(like: Any, table: View, column: int, dtype: DType, is_single: bool = False) -> Any:
+    """Return the scales or the zero points of a table, as a new array of the kind of `like`."""
+    return call(_COLUMN, like, (table, column, dtype, is_single), None, dtype, None)
+
+
+def _column_recipe(_: View, __: Tag | None, args: tuple[Any, ...]) -> Recipe:
+    table, column, dtype, is_single = args[:4]
+    queue = args[4] if len(args) > 4 else None
+    if queue:
+        queue.owners.append(table.owner)
+    values = table.reshape(2)[column, ...] if is_single else table[..., column]
+    if dtype.name == POWER_OF_TWO:
+        # That is a float32's exponent. The least and NaN have half a unit more, which is lost.
+        shift = np.array([2.0**-_FRACTION_BITS, 0]), None, ORIGIN
+        allocate, bits = queue.temporary if queue else ALIGN_FROM, values.view(np.uint32)
+        values = entry.run(bits, None, BYTE, None, shift, allocate, queue, None).view(dtype)
+    return values, None, None
+
+
+_COLUMN = Operation("column", _column_recipe, takes_queue=True)
