@@ -92,6 +92,11 @@ EXAMPLES = {
         lambda x: np.clip(np.rint(x / 0.375) + 3, -128, 127).astype(np.int8),
         refused=(("torch_gradient", "has no gradient"),),
     ),
+    "dynamic_quantize": Example(
+        lambda f, x: f(x, "int8", block=(1, 1, -1)).codes,
+        lambda x: np.rint(x / (abs(x).max(-1, keepdims=True) / 127)).astype(np.int8),
+        refused=(("torch_gradient", "has no gradient"), ("plan", "one result")),
+    ),
     "dequantize": Example(
         lambda f, x: f(x, scale=ROWS[None, :, None], zero_point=3, packed="uint4"),
         lambda x: (

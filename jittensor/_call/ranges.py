@@ -13,8 +13,8 @@ import numpy as np
 
 from jittensor._arrays.kind import ALIGN_FROM
 from jittensor._arrays.streams import Queue
-from jittensor._call.lanes import Packing, nests_of
 from jittensor._call.operation import CONSTANT, CUT, QUANTIZED, Operation, Recipe
+from jittensor._call.packing import Packing, nests_of
 from jittensor._checks import Shape
 from jittensor._dtypes import DType
 from jittensor._geometry.tags import Tag

@@ -100,7 +100,9 @@ class JaxKind(Kind):
 
 
 def _check_dtype(dtype: DType) -> None:
-    if not (is_number(dtype) and dtype.isnative and dtype.char not in "gG"):
+    if not (
+        is_number(dtype) and dtype.isnative and dtype.type not in (np.longdouble, np.clongdouble)
+    ):
         raise TypeError(f"JAX has no dtype {dtype}: choose another, or pass a NumPy out=")
     if jax.dtypes.canonicalize_dtype(dtype) != dtype:
         raise TypeError(

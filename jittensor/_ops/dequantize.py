@@ -8,7 +8,8 @@ from jittensor._annotations import Axis, BitOrder, DTypeLike, Integers, Numbers
 from jittensor._arrays.transfer import host_values
 from jittensor._call.blocks import blocks_of
 from jittensor._call.call import route_for
-from jittensor._call.lanes import (
+from jittensor._call.operation import Operation, Recipe
+from jittensor._call.packing import (
     Arguments,
     Packing,
     arguments_of,
@@ -17,7 +18,6 @@ from jittensor._call.lanes import (
     recipe_of,
     unpacking_of,
 )
-from jittensor._call.operation import Operation, Recipe
 from jittensor._checks import Shape
 from jittensor._dtypes import FLOAT4_PAIR, DType, number_of
 from jittensor._geometry.tags import Tag

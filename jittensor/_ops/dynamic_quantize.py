@@ -10,15 +10,15 @@ import numpy as np
 from jittensor._annotations import Axis, DTypeLike, Integers, Method
 from jittensor._arrays.kind import ALIGN_FROM
 from jittensor._call.blocks import Blocks, FoundBlocks, block_sizes
-from jittensor._call.call import call
-from jittensor._call.lanes import BYTE, Packing, arguments_of, recipe_of
+from jittensor._call.call import call, route_for
 from jittensor._call.operation import Operation, Recipe
+from jittensor._call.packing import BYTE, Packing, arguments_of, recipe_of
 from jittensor._call.ranges import FLOAT32, as_codebook, new_table, parts_of
 from jittensor._checks import Shape, brief
 from jittensor._dtypes import DType, as_dtype, number_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
-from jittensor._ops.quantize import arguments_for, formula_for, packing_for, source_number
+from jittensor._ops.quantize import QUANTIZE, arguments_for, formula_for, packing_for, source_number
 from jittensor_kernels import entry
 from jittensor_kernels.memory_views import ORIGIN
 from jittensor_kernels.move import Conversion
@@ -105,13 +105,22 @@ def dynamic_quantize(
     if method == "minmax":
         zero_dtype = np.dtype(f"{'i' if number.is_signed else 'u'}{number.size}")
     choice = Choice(rule, scale_dtype, zero_dtype, block is None)
-    codes = call(DYNAMIC_QUANTIZE, x, args._replace(scale=choice), None, stored, None)
-    if choice.table is None:  # A kind that defers the call gives all three itself.
-        return codes  # type: ignore[no-any-return]
-    scale = column_of(codes, choice.table, 0, scale_dtype, choice.is_single)
-    if zero_dtype is None:
-        return Quantized(codes, scale, 0)
-    return Quantized(codes, scale, column_of(codes, choice.table, 1, zero_dtype, choice.is_single))
+    is_traced = route_for(x) is not call
+    codes = (
+        x
+        if is_traced
+        else call(DYNAMIC_QUANTIZE, x, args._replace(scale=choice), None, stored, None)
+    )
+    if isinstance(codes, Quantized):  # Dask gives all three itself.
+        return codes
+    scale = call(COEFFICIENTS, codes, (choice, block, 0), None, scale_dtype, None)
+    zero_point = 0
+    if zero_dtype is not None:
+        zero_point = call(COEFFICIENTS, codes, (choice, block, 1), None, zero_dtype, None)
+    if is_traced:
+        args = args._replace(scale=scale, zero_point=zero_point)
+        codes = call(QUANTIZE, x, args, None, stored, None)
+    return Quantized(codes, scale, zero_point)
 
 
 @functools.lru_cache(maxsize=64)
@@ -178,17 +187,12 @@ def _recipe(x: View, tag: Tag | None, args: tuple[Any, ...]) -> Recipe:
 DYNAMIC_QUANTIZE = Operation("dynamic_quantize", _recipe, takes_queue=True)
 
 
-def column_of(like: Any, table: View, column: int, dtype: DType, is_single: bool = False) -> Any:
-    """Return the scales or the zero points of a table, as a new array of the kind of `like`."""
-    return call(_COLUMN, like, (table, column, dtype, is_single), None, dtype, None)
-
-
-def _column_recipe(_: View, __: Tag | None, args: tuple[Any, ...]) -> Recipe:
-    table, column, dtype, is_single = args[:4]
-    queue = args[4] if len(args) > 4 else None
+def _coefficients(_: View, __: Tag | None, args: tuple[Any, ...]) -> Recipe:
+    (choice, _, column), queue = args[:3], args[3] if len(args) > 3 else None
+    table, dtype = choice.table, choice.scale_dtype
     if queue:
         queue.owners.append(table.owner)
-    values = table.reshape(2)[column, ...] if is_single else table[..., column]
+    values = table.reshape(2)[column, ...] if choice.is_single else table[..., column]
     if dtype.name == POWER_OF_TWO:
         # That is a float32's exponent. The least and NaN have half a unit more, which is lost.
         shift = np.array([2.0**-_FRACTION_BITS, 0]), None, ORIGIN
@@ -197,4 +201,9 @@ def _column_recipe(_: View, __: Tag | None, args: tuple[Any, ...]) -> Recipe:
     return values, None, None
 
 
-_COLUMN = Operation("column", _column_recipe, takes_queue=True)
+COEFFICIENTS = Operation("block_coefficients", _coefficients, takes_queue=True)
+"""Takes a `Choice`, the block, and 0 for the scales or 1 for the zero points.
+
+It copies them from the choice's table, and its input only sets the kind of the result. A traced
+call has no table, and works them out from its input.
+"""

@@ -4,7 +4,8 @@ from typing import Any, SupportsIndex
 
 from jittensor._annotations import Axis, BitOrder
 from jittensor._call.call import call
-from jittensor._call.lanes import (
+from jittensor._call.operation import Operation, Recipe
+from jittensor._call.packing import (
     BYTE,
     Arguments,
     arguments_of,
@@ -12,7 +13,6 @@ from jittensor._call.lanes import (
     packing_of,
     recipe_of,
 )
-from jittensor._call.operation import Operation, Recipe
 from jittensor._checks import brief, integer
 from jittensor._dtypes import number_of
 from jittensor._geometry.tags import Tag

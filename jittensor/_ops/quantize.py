@@ -8,7 +8,8 @@ from jittensor._annotations import Axis, BitOrder, DTypeLike, Integers, Numbers
 from jittensor._arrays.transfer import host_values
 from jittensor._call.blocks import blocks_of
 from jittensor._call.call import route_for
-from jittensor._call.lanes import (
+from jittensor._call.operation import Operation, Recipe
+from jittensor._call.packing import (
     BYTE,
     Arguments,
     Packing,
@@ -18,7 +19,6 @@ from jittensor._call.lanes import (
     packing_of,
     recipe_of,
 )
-from jittensor._call.operation import Operation, Recipe
 from jittensor._dtypes import FLOAT4_PAIR, DType, as_dtype, number_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View

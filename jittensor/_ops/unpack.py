@@ -4,7 +4,8 @@ from typing import Any, SupportsIndex
 
 from jittensor._annotations import Axis, BitOrder, DTypeLike
 from jittensor._call.call import call
-from jittensor._call.lanes import (
+from jittensor._call.operation import Operation, Recipe
+from jittensor._call.packing import (
     Arguments,
     arguments_of,
     is_high_first,
@@ -12,7 +13,6 @@ from jittensor._call.lanes import (
     recipe_of,
     unpacking_of,
 )
-from jittensor._call.operation import Operation, Recipe
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View

@@ -147,6 +147,10 @@ class Conversion(NamedTuple):
         return cls(NUMBERS[src], NUMBERS[dst], *flags, formula, last >> 4, *packing)
 
 
+FINDS_RANGES = Conversion("bool", "bool", finds_ranges=True).code ^ Conversion("bool", "bool").code
+"""That flag's bit in a conversion's code."""
+
+
 def quantized_conversions() -> Iterator[Conversion]:
     """List every conversion that a move with a packed loop can have, in native byte order."""
     for each in _low_first_conversions():

@@ -14,11 +14,11 @@ from jittensor._arrays.operand import Operand
 from jittensor._call.blocks import block_sizes
 from jittensor._call.call import Request, call
 from jittensor._call.inference import infer, settled
-from jittensor._call.lanes import Arguments, Packing
+from jittensor._call.packing import Arguments, Packing
 from jittensor._call.ranges import BLOCK_PAIRS, FLOAT32, KEEP_RANGE, table_shape
 from jittensor._checks import Shape
 from jittensor._ops import dequantize, pack, quantize, unpack
-from jittensor._ops.dynamic_quantize import Quantized, column_of, sizes_of
+from jittensor._ops.dynamic_quantize import COEFFICIENTS, Choice, Quantized, sizes_of
 from jittensor_kernels.cpu.threads.count import single_threaded
 from jittensor_kernels.scale_rule import ScaleRule
 
@@ -115,9 +115,10 @@ def _pairs_of_chunk(chunk: Any, sizes: Shape, rule: ScaleRule) -> Any:
         return call(BLOCK_PAIRS, chunk, (sizes, rule), None, FLOAT32, None)
 
 
-def _column_of_chunk(table: Any, column: int, wanted: Any) -> Any:
+def _column_of_chunk(table: Any, choice: Choice, column: int, wanted: Any) -> Any:
+    own = dataclasses.replace(choice, table=kind_of(table).describe(table).view, is_single=False)
     with single_threaded():
-        return column_of(table, kind_of(table).describe(table).view, column, wanted)
+        return call(COEFFICIENTS, table, (own, None, column), None, wanted, None)
 
 
 def _pairs(x: Any, sizes: Shape, rule: ScaleRule) -> Any:
@@ -159,7 +160,7 @@ def dynamically(request: Request, outline: Callable[[Any], Operand]) -> Quantize
 
     def column(number: int, dtype: Any) -> Any:
         meta = da.utils.meta_from_array(x, x.ndim, dtype)
-        options = {"drop_axis": x.ndim, "meta": meta, "token": "jittensor_scales"}
+        options = {"drop_axis": x.ndim, "meta": meta, "token": "jittensor_scales", "choice": choice}
         values = da.map_blocks(_column_of_chunk, table, column=number, wanted=dtype, **options)
         return values.reshape(()) if choice.is_single else values
 

@@ -7,7 +7,7 @@ from jittensor._call.call import Request
 from jittensor._call.refusals import mixed_dtypes_error, scaled_integers_error
 from jittensor._dtypes import DType, as_dtype, number_of
 from jittensor._interop.lowering.coefficients import coefficients
-from jittensor._interop.lowering.conversions import Pair, arithmetic, converted
+from jittensor._interop.lowering.conversions import Pair, WholePair, converted
 from jittensor._interop.lowering.library import Array, Library
 from jittensor._interop.lowering.low_precision import LOW_PRECISION
 from jittensor._interop.lowering.moves import evaluated
@@ -26,10 +26,9 @@ def lowered(lib: Library, request: Request, arrays: Sequence[Array], dtype: DTyp
     if operation.name in LOW_PRECISION:
         return LOW_PRECISION[operation.name](lib, arrays[0], request.args, dtype)
     expression = operation.expression(inputs, request.args)
-    pairs: list[Pair | None] = [None] * len(arrays)
+    pairs: list[Pair | WholePair | None] = [None] * len(arrays)
     if scaling is not None:
-        widest = max((arithmetic(x.dtype, dtype) for x in inputs), key=lambda each: each.itemsize)
-        pairs[:] = coefficients(lib, request, inputs, widest)
+        pairs[:] = coefficients(lib, request, inputs, dtype)
     if operation.updates:
         pairs[0] = None
     # A small part of a large input is converted after it is taken, if all its items are alike.

@@ -4,17 +4,22 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jittensor._call.call import Request
+from jittensor._call.exact import needs_exact
 from jittensor._call.scaling import FollowedScaling, Scaling, scaled_axes
 from jittensor._checks import Shape
-from jittensor._dtypes import DType
+from jittensor._dtypes import DType, as_dtype
 from jittensor._geometry.axes import Dim
 from jittensor._geometry.tags import Tag
-from jittensor._interop.lowering.conversions import Pair
-from jittensor._interop.lowering.library import FLOAT64, Array, Library
+from jittensor._interop.lowering.conversions import Pair, WholePair, arithmetic, is_integer
+from jittensor._interop.lowering.library import FLOAT64, INT64, Array, Library, is_traced
 from jittensor._interop.lowering.moves import evaluated
 from jittensor._primitives.expression import Expression
 from jittensor._primitives.sources import padded
+
+_LARGE_PAIR = np.full(2, 2.0**63)
 
 
 class _Placing(NamedTuple):
@@ -35,13 +40,57 @@ class _Placing(NamedTuple):
 
 def coefficients(
     lib: Library, request: Request, inputs: Sequence[Expression], dtype: DType
-) -> list[Pair]:
-    """Return a pair in `dtype` for each input."""
+) -> Sequence[Pair | WholePair]:
+    """Return a pair for each input, in the type that its arithmetic has for a result of `dtype`."""
+    scaling, sources = request.scaling, [x.dtype for x in inputs[request.operation.updates :]]
+    assert scaling is not None
+    values = _values(lib, scaling)
+    if (wrapped := _wrapped(lib, scaling, sources, dtype)) is None:
+        widest = max((arithmetic(x.dtype, dtype) for x in inputs), key=lambda each: each.itemsize)
+        return _placed(lib, request, inputs, values, widest)
+    floats = _placed(
+        lib, request, inputs, (values[0], values[1] if values[1] is not None else 0.0), FLOAT64
+    )
+    return list(map(WholePair, floats, _placed(lib, request, inputs, wrapped, INT64)))
+
+
+def _wrapped(
+    lib: Library, scaling: Scaling | FollowedScaling, sources: Sequence[DType], dtype: DType
+) -> Pair | None:
+    """Return the lowest 64 bits of the scale and the bias, if integers need exact arithmetic."""
+    if isinstance(scaling, Scaling):
+        if not needs_exact(scaling.pairs, sources, dtype):
+            return None
+        return _low_words(lib, scaling.pairs[..., 0]), _low_words(lib, scaling.pairs[..., 1])
+    both = [x if is_traced(x) and hasattr(x, "ndim") else None for x in scaling[:2]]
+    is_whole = all(
+        is_integer(as_dtype(x.dtype))
+        if x is not None
+        else not (is_traced(given) or np.any(given % 1))
+        for x, given in zip(both, scaling[:2], strict=True)
+    )
+    # A traced integer may be of any size.
+    if scaling.normalization or not is_whole or not needs_exact(_LARGE_PAIR, sources, dtype):
+        return None
+    scale, bias = (
+        _low_words(lib, given) if x is None else lib.asarray(x)
+        for x, given in zip(both, scaling[:2], strict=True)
+    )
+    return scale, bias
+
+
+def _low_words(lib: Library, values: Any) -> Array:
+    words = [int(n) % 2**64 for n in np.ravel(values).tolist()]
+    return lib.asarray(np.array(words, np.uint64).view(INT64).reshape(np.shape(values)))
+
+
+def _placed(
+    lib: Library, request: Request, inputs: Sequence[Expression], values: Pair, dtype: DType
+) -> list[Any]:
+    """Return the values in `dtype`, shaped to broadcast against each input."""
     operation, scaling = request.operation, request.scaling
     assert scaling is not None
-    pair: list[Any] = [
-        lib.astype(x, dtype) if hasattr(x, "ndim") else x for x in _values(lib, scaling)
-    ]
+    pair: list[Any] = [lib.astype(x, dtype) if hasattr(x, "ndim") else x for x in values]
     if scaling.dim is None:
         return [(pair[0], pair[1])] * len(inputs)
     placing = _Placing(scaling.dim, next((x.shape[0] for x in pair if _is_vector(x)), None))

@@ -1,5 +1,7 @@
 """The kernels' conversions in standard operators, with the same rounding and saturation."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jittensor._dtypes import DType, as_dtype, number_of
@@ -10,6 +12,14 @@ from jittensor_kernels.number import MINIFLOATS, Number
 
 Pair = tuple[Array | float | None, Array | float | None]
 """A scale and a bias. Either is None if it would change nothing."""
+
+
+class WholePair(NamedTuple):
+    """A whole scale and bias for integers, as float64 and as their lowest 64 bits."""
+
+    rounded: tuple[Array, Array]
+    wrapped: tuple[Array, Array]
+
 
 _FLOAT16 = np.dtype(np.float16)
 
@@ -24,8 +34,10 @@ def is_integer(dtype: DType) -> bool:
     return number is not None and number.is_integer
 
 
-def converted(lib: Library, x: Array, dtype: DType, pair: Pair | None) -> Array:
-    conversion_for(as_dtype(x.dtype), dtype, pair is not None)
+def converted(lib: Library, x: Array, dtype: DType, pair: Pair | WholePair | None) -> Array:
+    conversion_for(as_dtype(x.dtype), dtype, 0 if pair is None else 2)
+    if isinstance(pair, WholePair):
+        return _exactly_scaled(lib, x, dtype, pair)
     if pair is not None:
         scale, bias = pair
         x = cast(lib, x, arithmetic(as_dtype(x.dtype), dtype))
@@ -33,6 +45,22 @@ def converted(lib: Library, x: Array, dtype: DType, pair: Pair | None) -> Array:
         x = x if bias is None else x + bias
         x = lib.xp.round(x) if is_integer(dtype) else saturating(lib, x, dtype)
     return cast(lib, x, dtype)
+
+
+def _exactly_scaled(lib: Library, x: Array, dtype: DType, pair: WholePair) -> Array:
+    """Integers that wrap give the low 64 bits, and floats are near enough to give the rest."""
+    xp, number = lib.xp, number_of(dtype)
+    low = cast(lib, x, INT64) * pair.wrapped[0] + pair.wrapped[1]
+    estimate = cast(lib, x, FLOAT64) * pair.rounded[0] + pair.rounded[1]
+    high = xp.round((estimate - lib.astype(low, FLOAT64)) * 2.0**-64)
+    if number is Number.int64:
+        return xp.where(high == 0, low, xp.where(high < 0, -(2**63), xp.full_like(low, 2**63 - 1)))
+    if number is Number.uint64:
+        high = xp.where(low < 0, high - 1, high)
+        return lib.astype(
+            xp.where(high == 0, low, xp.where(high < 0, 0, xp.full_like(low, -1))), dtype
+        )
+    return cast(lib, high * 2.0**64 + lib.astype(low, FLOAT64), dtype)
 
 
 def saturating(lib: Library, x: Array, dtype: DType) -> Array:

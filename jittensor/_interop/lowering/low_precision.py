@@ -1,8 +1,9 @@
 """Packing and quantizing in standard operators. Values of under 8 bits are held in uint8.
 
-These four operations compute as well as move, so each is lowered whole and not by primitives.
+These operations compute as well as move, so each is lowered whole and not by primitives.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from jittensor._arrays.transfer import argument_values
 from jittensor._call.blocks import block_sizes, check_entries, needs_widening
-from jittensor._call.lanes import Packing
+from jittensor._call.packing import Arguments, Packing
 from jittensor._checks import Shape, brief
 from jittensor._dtypes import DType, as_dtype, number_of
 from jittensor._geometry.axes import replaced
@@ -28,6 +29,7 @@ from jittensor._interop.lowering.library import (
 )
 from jittensor._interop.lowering.moves import sliced
 from jittensor._ops import dequantize, pack, quantize, unpack
+from jittensor._ops.dynamic_quantize import POWER_OF_TWO, sizes_of
 from jittensor._primitives.expression import Expression
 from jittensor_kernels.move import divides_short
 from jittensor_kernels.number import Number
@@ -41,27 +43,28 @@ def _view(x: Array) -> Any:
     return Expression.of_input(0, x.shape, as_dtype(x.dtype))
 
 
-def _weights(lib: Library, packing: Packing) -> Array:
+def _weights(lib: Library, packing: Packing, high_first: bool) -> Array:
     """Return the worth of each value in a byte, on an axis that follows the packed one."""
     assert packing.axis is not None
     weights = (1 << packing.bits * np.arange(packing.per_byte)).astype(np.uint8)
+    weights = weights[::-1].copy() if high_first else weights
     return lib.asarray(weights.reshape(-1, *[1] * (len(packing.values) - packing.axis - 1)))
 
 
-def _packed(lib: Library, codes: Array, packing: Packing) -> Array:
+def _packed(lib: Library, codes: Array, packing: Packing, high_first: bool) -> Array:
     values, axis = packing.values, packing.axis
     assert axis is not None
     count, widths = packing.result[axis], [(0, 0)] * len(values)
     widths[axis] = 0, count * packing.per_byte - values[axis]
     codes = lib.pad(codes & (2**packing.bits - 1), widths)
     groups = codes.reshape(replaced(values, axis, count, packing.per_byte))
-    return lib.astype((groups * _weights(lib, packing)).sum(axis + 1), UINT8)
+    return lib.astype((groups * _weights(lib, packing, high_first)).sum(axis + 1), UINT8)
 
 
-def _unpacked(lib: Library, x: Array, packing: Packing) -> Array:
+def _unpacked(lib: Library, x: Array, packing: Packing, high_first: bool) -> Array:
     values, axis = packing.values, packing.axis
     assert axis is not None
-    groups = _bytes(lib, x)[(*BEFORE[axis + 1], None)] // _weights(lib, packing)
+    groups = _bytes(lib, x)[(*BEFORE[axis + 1], None)] // _weights(lib, packing, high_first)
     codes = groups.reshape(replaced(values, axis, x.shape[axis] * packing.per_byte))
     return sliced(lib, codes & (2**packing.bits - 1), axis, 0, values[axis])
 
@@ -117,25 +120,42 @@ def _for_each_value(lib: Library, entries: Array, what: str, shape: Shape, block
     return entries
 
 
+def _usable(lib: Library, zero: Array, scale: Array, given: Any) -> Array:
+    """A zero point that is NaN or infinite counts as 0 where the scale is 0."""
+    if type(given) is int:
+        return zero
+    return lib.xp.where(lib.xp.isfinite(zero) | (scale != 0), zero, 0)
+
+
+def _looked_up(lib: Library, codes: Array, number: Number, given: Any, dtype: DType) -> Array:
+    codebook = lib.asarray(argument_values(given))
+    dequantize.check_codebook(tuple(codebook.shape), as_dtype(codebook.dtype), number)
+    codes = lib.astype(_wide(lib, codes, FLOAT32), INT64)
+    if (count := codebook.shape[0]) < 1 << number.bits:
+        error = ValueError(f"a code is past the end of a codebook of {count} values")
+        codes = lib.xp.where(lib.require(codes < count, error), codes, 0)
+    return lib.take(_wide(lib, codebook, dtype), 0, codes.reshape(-1)).reshape(codes.shape)
+
+
 def _pack(lib: Library, x: Array, args: Any, _: DType) -> Array:
-    dtype = as_dtype(x.dtype)
+    dtype, args = as_dtype(x.dtype), Arguments(*args)
     pack.PACK.recipe(imagined((0,) * x.ndim, dtype), None, args)  # It checks the dtype.
     codes, number = _bytes(lib, x), number_of(dtype)
     if number and number.bits == 2:
         codes = lib.astype(lib.astype(_decoded(lib, codes, number), INT8), UINT8)
-    return _packed(lib, codes, pack.packing_for(_view(x), None, args))
+    return _packed(lib, codes, pack.packing_for(_view(x), None, args), args.high_first)
 
 
 def _unpack(lib: Library, x: Array, args: Any, dtype: DType) -> Array:
-    codes = _unpacked(lib, x, unpack.packing_for(_view(x), None, args))
+    args = Arguments(*args)
+    codes = _unpacked(lib, x, unpack.packing_for(_view(x), None, args), args.high_first)
     return lib.astype(codes, BOOL) if dtype == BOOL else codes
 
 
 def _quantize(lib: Library, x: Array, args: Any, dtype: DType) -> Array:
-    given_scale, given_zero, block, number, *_ = args
+    given_scale, given_zero, block, number, *_ = args = Arguments(*args)
     xp, own, shape = lib.xp, as_dtype(x.dtype), tuple(x.shape)
-    if (src := number_of(own)) is None:
-        raise TypeError(f"cannot quantize {own}: pass real numbers, such as float32")
+    src = quantize.source_number(own)
     scale, zero = _entries(lib, given_scale, "scale"), _entries(lib, given_zero, "zero_point")
     if any(map(lib.needs_gradient, (x, scale, zero))):
         raise TypeError(
@@ -149,7 +169,8 @@ def _quantize(lib: Library, x: Array, args: Any, dtype: DType) -> Array:
         zero = xp.where(lib.require(~(xp.floor(zero) < zero), error), zero, 0)
     scale = _for_each_value(lib, _wide(lib, scale, wide), "scale", shape, block)
     zero = _for_each_value(lib, _wide(lib, zero, wide), "zero_point", shape, block)
-    values = lib.divide(_wide(lib, x, wide), scale)
+    values, zero = _wide(lib, x, wide), _usable(lib, zero, scale, given_zero)
+    values = xp.where((values == 0) & (scale == 0), values, lib.divide(values, scale))
     if is_short:
         values = lib.astype(lib.rounded(values, own), wide)
     if number.is_integer:
@@ -161,25 +182,77 @@ def _quantize(lib: Library, x: Array, args: Any, dtype: DType) -> Array:
     if number.bits >= 8:
         return cast(lib, saturating(lib, values, dtype), dtype)
     codes, packing = _encoded(lib, values, number), quantize.packing_for(_view(x), None, args)
-    return codes & (2**number.bits - 1) if packing.axis is None else _packed(lib, codes, packing)
+    return (
+        codes & (2**number.bits - 1)
+        if packing.axis is None
+        else _packed(lib, codes, packing, args.high_first)
+    )
 
 
 def _dequantize(lib: Library, x: Array, args: Any, dtype: DType) -> Array:
-    given_scale, given_zero, block, packed, *_ = args
+    given = Arguments(*args)
     if not ((made := number_of(dtype)) and made.is_float):
         raise TypeError(f"cannot dequantize to {dtype}: choose a float type")
-    packing = dequantize.packing_for(_view(x), None, args)
+    packing = dequantize.packing_for(_view(x), None, given)
+    number = dequantize.number_in(as_dtype(x.dtype), given.number)
     wide = FLOAT64 if FLOAT64 in (as_dtype(x.dtype), dtype) else FLOAT32
+
+    def for_each_value(what: str) -> Array:
+        entries = _wide(lib, _entries(lib, getattr(given, what), what), wide)
+        return _for_each_value(lib, entries, what, packing.values, given.block)
+
     if packing.axis is not None:
-        x = _decoded(lib, _unpacked(lib, x, packing), packed or Number.float4_e2m1fn)
-    scale, zero = (
-        _for_each_value(lib, _wide(lib, _entries(lib, x, what), wide), what, packing.values, block)
-        for x, what in ((given_scale, "scale"), (given_zero, "zero_point"))
-    )
-    return cast(lib, saturating(lib, (_wide(lib, x, wide) - zero) * scale, dtype), dtype)
+        x = _decoded(lib, _unpacked(lib, x, packing, given.high_first), number)
+    if given.codebook is not None:
+        x = _looked_up(lib, x, number, given.codebook, wide)
+    scale = for_each_value("scale")
+    zero = _usable(lib, for_each_value("zero_point"), scale, given.zero_point)
+    values = (_wide(lib, x, wide) - zero) * scale
+    if given.bias is not None:
+        # The choice keeps a compiler from fusing the product with the sum.
+        values = lib.xp.where(lib.xp.isnan(values), np.nan, values) + for_each_value("bias")
+    return cast(lib, saturating(lib, values, dtype), dtype)
+
+
+def _ranges(lib: Library, x: Array, block: Any) -> tuple[Array, Array]:
+    """Return how far each block reaches below 0 and above it."""
+    sizes, pairs, widths = sizes_of(block, tuple(x.shape)), [], []
+    for length, size in zip(x.shape, sizes, strict=True):
+        count = max((length + size - 1) // size, 1)
+        pairs += [count, size]
+        widths.append((0, count * size - length))
+    if x.ndim:
+        x, within = lib.pad(x, widths).reshape(pairs), tuple(range(1, 2 * x.ndim, 2))
+        low, high = lib.xp.amin(x, within), lib.xp.amax(x, within)
+    else:
+        low = high = x
+    return lib.xp.clip(-low, 0, None), lib.xp.clip(high, 0, None)
+
+
+def _block_coefficients(lib: Library, x: Array, args: Any, dtype: DType) -> Array:
+    """Return the scales or the zero points that a `ScaleRule` describes."""
+    (choice, block, column), xp = args, lib.xp
+    quantize.source_number(as_dtype(x.dtype))
+    rule, (under, over) = choice.rule, _ranges(lib, _wide(lib, lib.detached(x), FLOAT32), block)
+    is_finite = xp.isfinite(under) & xp.isfinite(over)
+    span = over + under if rule.is_asymmetric else xp.maximum(over, under)
+    if choice.scale_dtype.name == POWER_OF_TWO:
+        exponent = xp.clip(xp.frexp(span)[1] + 127 - math.frexp(rule.levels)[1], 0, None)
+        exponent = xp.where(is_finite, xp.where(span > 0, exponent, 127), 255)
+        values = lib.bitcast(lib.astype(exponent, UINT8), dtype)
+        return values.reshape(()) if choice.is_single else values
+    scale = lib.divide(span, xp.full_like(span, float(rule.levels)))
+    scale = xp.clip(scale, None, rule.highest_scale)
+    scale = cast(lib, cast(lib, scale, choice.scale_dtype), FLOAT32)
+    values = xp.where(is_finite, xp.where(scale > 0, scale, 1.0), np.nan)
+    if column:
+        codes = float(rule.least_code), float(rule.highest_code)
+        values = xp.round(xp.clip(codes[0] + lib.divide(under, values), *codes))
+    return cast(lib, values.reshape(()) if choice.is_single else values, dtype)
 
 
 LOW_PRECISION: dict[str, Callable[[Library, Array, Any, DType], Array]] = {
+    "block_coefficients": _block_coefficients,
     "dequantize": _dequantize,
     "pack": _pack,
     "quantize": _quantize,

@@ -12,7 +12,6 @@ from jittensor_kernels.cpu.engine.sizes import (
 )
 from jittensor_kernels.cpu.engine.walk import divide, divide_up
 from jittensor_kernels.cpu.engine.workspace import new_job, propose, schedule_as
-from jittensor_kernels.cpu.families.ranges.job import FINDS_RANGES
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
@@ -26,6 +25,7 @@ from jittensor_kernels.cpu.records import (
     Workspace,
 )
 from jittensor_kernels.cpu.simd.items import LONG_ITEM
+from jittensor_kernels.move import FINDS_RANGES
 
 SCALAR_CYCLES = 77
 """For `LINE` items in the general kernel. Another family is chosen where it estimates less."""

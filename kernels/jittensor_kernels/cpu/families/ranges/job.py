@@ -3,11 +3,7 @@
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
 from jittensor_kernels.cpu.records import SCHEDULER, Job
-from jittensor_kernels.move import Conversion
 from jittensor_kernels.number import Number
-
-FINDS_RANGES = Conversion("bool", "bool", finds_ranges=True).code ^ Conversion("bool", "bool").code
-"""That flag's bit in a conversion's code."""
 
 LEAF_NUMBERS = Number.float32, Number.bfloat16, Number.float16
 """Variant `n + 1` is the leaf for number `n` of these. Any other is first made a float32."""

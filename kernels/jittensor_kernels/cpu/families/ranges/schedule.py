@@ -22,7 +22,6 @@ from jittensor_kernels.cpu.engine.workspace import (
     schedule_as,
 )
 from jittensor_kernels.cpu.families.ranges.job import (
-    FINDS_RANGES,
     LEAF_NUMBERS,
     PAIR_BYTES,
     RangesJob,
@@ -31,7 +30,7 @@ from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, Family, Job, Traffic, Workspace
-from jittensor_kernels.move import NUMBERS, RANGE_VALUES, Conversion, Formula
+from jittensor_kernels.move import FINDS_RANGES, NUMBERS, RANGE_VALUES, Conversion, Formula
 
 BOX_VALUES = 16 << 10
 STRETCH_VALUES = 512

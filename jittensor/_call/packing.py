@@ -9,6 +9,7 @@ from jittensor._arrays.streams import Queue
 from jittensor._call.blocks import Blocks, FoundBlocks
 from jittensor._call.operation import CUT, QUANTIZED, Recipe
 from jittensor._checks import Shape, brief, integer
+from jittensor._devices.device import CPU
 from jittensor._dtypes import FLOAT4_PAIR, DType, as_dtype, number_of
 from jittensor._geometry import tags
 from jittensor._geometry.axes import axis_of, inverse, replaced
@@ -168,7 +169,10 @@ def _coalesced(x: View, result: View, queue: Queue) -> View:
     order = sorted(range(x.ndim), key=lambda axis: (x.shape[axis] > 1, -abs(result.strides[axis])))
     turned = x.transpose(order)
     steps = [abs(step) for step, n in zip(turned.strides, turned.shape, strict=True) if n > 1]
-    if x.size < COALESCED_ITEMS or not any(0 < step < steps[-1] for step in steps):
+    # A plan for the CPU is explained with a queue too.
+    if x.size < COALESCED_ITEMS or queue.device.name == CPU.name:
+        return x
+    if not any(0 < step < steps[-1] for step in steps):
         return x
     dense: View = entry.run(turned, None, None, None, None, queue.temporary, queue, None)
     return dense.transpose(inverse(tuple(order)))
