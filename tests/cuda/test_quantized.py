@@ -98,7 +98,7 @@ def test_bits_go_a_word_at_a_time(families):
 @pytest.mark.usefixtures("small_moves_in_boxes")
 def test_a_transposition_passes_through_shared_memory(families, monkeypatch):
     monkeypatch.setattr("jittensor._call.packing.COALESCED_ITEMS", 0)
-    x = np.arange(24 * 40).astype(np.int8).reshape(24, 40).T
+    x = np.arange(32 * 40).astype(np.int8).reshape(32, 40).T
     same_bits(np.asarray(jt.dequantize(on_gpu(x), scale=3)), x * np.float32(3))
     assert families == [GpuFamily.SHARED, GpuFamily.QUANTIZED_WORDS]
 
