@@ -16,7 +16,10 @@ GROUPS = {
     "Layouts": "Layout",
     "Plans": "plan Plan Spec",
     "FlatBuffers and sequences": "VectorView",
-    "Settings and errors": "devices get_num_threads set_num_threads warmup DeviceError",
+    "Settings and errors": (
+        "devices get_num_threads set_num_threads get_memory_limit set_memory_limit warmup "
+        "DeviceError"
+    ),
 }
 
 

@@ -15,6 +15,7 @@ _ON_DEMAND = {
     "jittensor._geometry.layout": ("Layout",),
     "jittensor._plan": ("Plan", "plan"),
     "jittensor._spec": ("Spec",),
+    "jittensor._stored.limit": ("get_memory_limit", "set_memory_limit"),
     "jittensor._tensor.making": ("empty", "from_buffer", "from_dlpack", "zeros"),
     "jittensor._tensor.tensor": ("Tensor",),
     "jittensor._vector_view": ("VectorView",),

@@ -52,20 +52,23 @@ def concat(
 
 @overload
 def copy(
-    x: object, *, dim_order: Axes | None = None, out: Out, **common: Unpack[Converted],
+    x: object, *, dim_order: Axes | None = None, out: Out, progress: bool = False,
+    **common: Unpack[Converted],
 ) -> Out: ...
 @overload
 def copy(
-    x: Gives[Result], *, dim_order: Axes | None = None, out: None = None,
+    x: Gives[Result], *, dim_order: Axes | None = None, out: None = None, progress: bool = False,
     **common: Unpack[Converted],
 ) -> Result: ...
 @overload
 def copy(
-    x: NumpyArray, *, dim_order: Axes | None = None, out: None = None, **common: Unpack[Converted],
+    x: NumpyArray, *, dim_order: Axes | None = None, out: None = None, progress: bool = False,
+    **common: Unpack[Converted],
 ) -> NDArray[Any]: ...
 @overload
 def copy(
-    x: AnyArray, *, dim_order: Axes | None = None, out: None = None, **common: Unpack[Converted],
+    x: AnyArray, *, dim_order: Axes | None = None, out: None = None, progress: bool = False,
+    **common: Unpack[Converted],
 ) -> Any: ...
 
 @overload
@@ -228,17 +231,24 @@ def pad_stack(
 ) -> Any: ...
 
 @overload
-def permute(x: object, dims: Axes, *, out: Out, **common: Unpack[Converted]) -> Out: ...
+def permute(
+    x: object, dims: Axes, *, out: Out, progress: bool = False, **common: Unpack[Converted],
+) -> Out: ...
 @overload
 def permute(
-    x: Gives[Result], dims: Axes, *, out: None = None, **common: Unpack[Converted],
+    x: Gives[Result], dims: Axes, *, out: None = None, progress: bool = False,
+    **common: Unpack[Converted],
 ) -> Result: ...
 @overload
 def permute(
-    x: NumpyArray, dims: Axes, *, out: None = None, **common: Unpack[Converted],
+    x: NumpyArray, dims: Axes, *, out: None = None, progress: bool = False,
+    **common: Unpack[Converted],
 ) -> NDArray[Any]: ...
 @overload
-def permute(x: AnyArray, dims: Axes, *, out: None = None, **common: Unpack[Converted]) -> Any: ...
+def permute(
+    x: AnyArray, dims: Axes, *, out: None = None, progress: bool = False,
+    **common: Unpack[Converted],
+) -> Any: ...
 
 @overload
 def quantize(

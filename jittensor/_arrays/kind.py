@@ -65,6 +65,10 @@ class Kind:
         """Return nested lists as one array beside `like`, which is among them and is followed."""
         raise NotImplementedError
 
+    def is_stored(self, x: Any) -> bool:
+        """Say whether `x` is written through its library, so that a call into it is for `defer`."""
+        return False
+
     def defer(self, request: Any) -> Any:
         """Return the result of a whole `Request`, some other way than by running it now."""
         raise NotImplementedError

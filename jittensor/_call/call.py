@@ -68,6 +68,8 @@ def call(
             if not isinstance(operand, tuple):
                 return operand.defer(Request(operation, x, args, out, dtype, scaling))
             view, tag, device, owner = operand
+        if out is not None and (into := known_kinds.get(type(out)) or kind_of(out)).is_stored(out):
+            return into.defer(Request(operation, x, args, out, dtype, scaling))
         if device is not CPU or operation.is_particular:
             (tag,) = operation.fixed_tag or (tag,)
             order = operation.order and operation.order(view, tag, args)

@@ -15,7 +15,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from jittensor._call.scaling import Scaling
+from jittensor._call.paging import bare_table
 from jittensor._call.signals import uninterrupted
 from jittensor._checks import MAX_RANK, Shape
 from jittensor._dtypes import DType
@@ -65,7 +65,7 @@ def permute_in_place(
         for src, part in permuter.permute(moved.reshape(x.transpose(old).shape), order):
             yield src, part, None
         if table or x.dtype != dst.dtype:
-            index = _numbering(table, x.shape)
+            index = table and bare_table(table, x)[1]
             for key in permuter.parts(moved.shape):
                 held = permuter.held(moved[key])
                 own = table if index is None else (table[0], index.transpose(new)[key], table[2])
@@ -88,13 +88,6 @@ def permute_in_place(
 
 def _memory_order(x: View) -> list[int]:
     return sorted(range(x.ndim), key=lambda axis: -x.strides[axis])
-
-
-def _numbering(table: Any, shape: Shape) -> View | None:
-    numbering: View | int | None = table and table[1]
-    if isinstance(numbering, int):
-        return Scaling(table[0], numbering).coefficient_index(shape, None)
-    return numbering
 
 
 class _Permuter:

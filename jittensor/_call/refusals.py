@@ -12,6 +12,7 @@ from jittensor._arrays.streams import Queue
 from jittensor._call.in_place import permute_in_place
 from jittensor._call.operation import ALONG, JOIN, PUT, RAGGED, STACK, Source
 from jittensor._call.overlap import beside, check_no_self_overlap, overwrites, written_files
+from jittensor._call.paging import run_paged
 from jittensor._call.signals import uninterrupted
 from jittensor._checks import MismatchError, Shape, check_size, index_error, position
 from jittensor._devices.device import CPU
@@ -19,6 +20,7 @@ from jittensor._dtypes import DType, movable
 from jittensor._geometry.views import View
 from jittensor._primitives.forms import along_error, ragged_error, shape_error
 from jittensor._stored.limit import get_memory_limit
+from jittensor._stored.opening import is_streamed
 from jittensor._stored.temporary import temporary_array
 from jittensor_kernels import entry
 from jittensor_kernels.conversions import conversion_for
@@ -47,7 +49,12 @@ def recover(
     """Return the result of `entry.run` on these arguments, which it has just refused."""
     reason = Reason(details[0])
     if reason is Reason.NEEDS_PAGING:
-        checked = True
+        checked, is_written = True, dst is not None and is_streamed(dst, True)
+        if is_written or any(is_streamed(x, False) for x in _inputs(source)):
+            # A queue that runs nothing has the result made.
+            dst = _run(source, shape, dtype, dst, table, allocate, lambda *_: None, True)
+            if run_paged(source, dst, table):
+                return dst  # type: ignore[no-any-return]
     elif reason is Reason.INDEX_TYPE:
         form, x, axis, indices, *rest = source
         source = form, x, axis, native_indices(indices, _bound(source), axis), *rest

@@ -1,35 +1,39 @@
-"""Arrays that are read on demand, such as h5py's and Zarr's: a shape, a dtype and slicing."""
+"""Arrays that are read and written on demand, as h5py's are: a shape, a dtype and slicing."""
 
 import contextlib
-import itertools
-import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from jittensor._arrays.kind import LITERALS, UnknownKind
 from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.meanings import bare
-from jittensor._arrays.operand import Operand, of_ndarray
+from jittensor._arrays.operand import Operand, new_operand, of_ndarray
+from jittensor._arrays.transfer import host_values, on_host
 from jittensor._call.call import Request, call
-from jittensor._call.inference import infer
-from jittensor._call.scaling import Scaling
-from jittensor._checks import as_shape, integer
+from jittensor._call.inference import infer, settled
+from jittensor._call.paging import bare_table
+from jittensor._call.scaling import FollowedScaling, Scaling, numbered
+from jittensor._checks import as_shape
 from jittensor._devices.device import CPU
-from jittensor._dtypes import movable
-from jittensor._geometry.axes import axis_of, replaced
-from jittensor._geometry.views import ALL, View, imagined, narrowed
-from jittensor._ops.index_select import INDEX_SELECT
+from jittensor._dtypes import DType, movable
+from jittensor._geometry.axes import replaced
+from jittensor._geometry.views import ALL, View, imagined
+from jittensor._stored.datasets import Dataset, check_writable, is_same_dataset, may_overlap
+from jittensor._stored.indexed import stream_gather, stream_scatter
+from jittensor._stored.limit import get_memory_limit
+from jittensor._stored.opening import store_of
+from jittensor._stored.stores import InMemory, Store, copy_items
+from jittensor._stored.streaming import stream
 
 _PROTOCOLS = ("__array_interface__", "__dlpack__", "__cuda_array_interface__", "__buffer__")
 _RESCALED_BY = ("scale_factor", "add_offset", "slope")
 """With one of these, netCDF4 and NiBabel give another dtype than the stored one that they name."""
 
-_FEW_READS = 64
-_WORTH_A_READ = 64 << 10
-"""Past a few reads, so many unwanted bytes cost less than one read more."""
-_MAX_READ = 8 << 20
+_SELECTIONS = ("select", "index_select")
+_STREAMED = ("copy", "permute", "flip", *_SELECTIONS)
+_SMALL_BYTES = 32 << 20
+"""A dataset of up to this size is read in one piece, if the memory limit is well above that."""
 
 
 def is_dataset(x: Any) -> bool:
@@ -52,19 +56,37 @@ class DatasetKind(UnknownKind):
         view = _declared(x)
         return self.describe(x) if view is None else Operand(view, None, CPU, None)
 
+    def is_stored(self, x: Any) -> bool:
+        return hasattr(type(x), "__setitem__") and not _has_memory(x)
+
     def defer(self, request: Request) -> Any:
-        """Read what the call needs, and make it on that."""
+        """Stream a call that reads or writes a dataset, or else make it on whole arrays."""
         operation, x, args, out, dtype, scaling = request
-        if operation.takes_list:
-            x = tuple([self._whole(each) if kind_of(each) is self else each for each in x])
-        elif operation.name in ("select", "index_select") and (part := _needed(request)):
-            operation, x, args, out, dtype, scaling = part
-        else:
-            x = self._whole(x)
-        return call(operation, x, args, out, dtype, scaling)
+        is_stored = out is not None and kind_of(out).is_stored(out)
+        if is_stored:
+            check_writable(out)
+            inputs = x[operation.updates :] if operation.takes_list else (x,)
+            if any(is_same_dataset(each, out) for each in inputs):
+                raise ValueError(
+                    "out is the dataset that is read, so its items would be overwritten before "
+                    "they are read: write to a new dataset"
+                )
+        request = request._replace(args=settled(args))
+        if is_stored and operation.updates:
+            return _scattered(request._replace(x=(out, self._whole(x[1]))))
+        if (result := _streamed(request, is_stored)) is not None:
+            return result
+        x = tuple(map(self._whole, x)) if operation.takes_list else self._whole(x)
+        if not is_stored:
+            return call(operation, x, request.args, out, dtype, scaling)
+        whole = _geometry(out)
+        _checked(request._replace(x=x, out=whole))
+        result = host_values(call(operation, x, request.args, None, whole.dtype, scaling))
+        stream(InMemory(result), Dataset(out, whole, whole, True))
+        return out
 
     def _whole(self, x: Any) -> Any:
-        return x if _has_memory(x) else self.describe(x).view
+        return self.describe(x).view if _is_unread(x) else x
 
 
 def _has_memory(x: Any) -> bool:
@@ -73,76 +95,107 @@ def _has_memory(x: Any) -> bool:
     return any(hasattr(x, name) for name in _PROTOCOLS)
 
 
-def _declared(x: Any) -> View | None:
-    """Return the geometry that `x` says it has, if that is an array's."""
-    try:
-        dtype = movable(np.dtype(x.dtype))
-        shape = as_shape(x.shape, dtype.itemsize)
-    except (TypeError, ValueError, AttributeError):
-        return None
-    if not shape or 0 in shape or not dtype.itemsize or _has_memory(x):
-        return None
-    if any(hasattr(x, name) for name in _RESCALED_BY):
+def _is_unread(x: Any) -> bool:
+    return isinstance(kind_of(x), DatasetKind) and not _has_memory(x)
+
+
+def _geometry(x: Any) -> View:
+    dtype = movable(np.dtype(x.dtype))
+    shape = as_shape(x.shape, dtype.itemsize)
+    if any(hasattr(x, name) for name in _RESCALED_BY) and 0 not in shape:
         dtype = np.asarray(x[(slice(0, 1),) * len(shape)]).dtype
     return imagined(shape, dtype)
 
 
-def _needed(request: Request) -> Request | None:
-    """Return the same selection from only the planes that it names, if that saves any reading."""
-    operation, x, (dim, given), _, _, scaling = request
-    (tag,) = operation.fixed_tag or (None,)
-    if (whole := _declared(x)) is None or (tag and tag.blocked_sizes):
+def _declared(x: Any) -> View | None:
+    """Return the geometry that `x` says it has, if that is an array's."""
+    if _has_memory(x):
         return None
-    infer(
-        request._replace(out=None, dtype=_result_dtype(request)), [Operand(whole, tag, CPU, None)]
-    )
-    axis, is_one = axis_of(dim, whole.ndim, tag), operation.name == "select"
-    indices, extent = np.asarray(integer(given, "an index") if is_one else given), whole.shape[axis]
-    if indices.size >= extent:
+    try:
+        view = _geometry(x)
+    except (TypeError, ValueError, AttributeError):
         return None
-    wanted, places = np.unique(indices.astype(np.int64) % extent, return_inverse=True)
-    if (
-        isinstance(scaling, Scaling)
-        and scaling.length
-        and axis_of(scaling.dim, whole.ndim, tag) == axis
-    ):
-        scaling = scaling._replace(pairs=scaling.pairs[wanted])
-    args = dim, 0 if is_one else places.reshape(indices.shape)
-    return request._replace(x=_planes(x, whole, axis, wanted), args=args, scaling=scaling)
+    return view if view.ndim and view.nbytes else None
 
 
-def _result_dtype(request: Request) -> Any:
-    out = request.out
-    return request.dtype if out is None else kind_of(out).destination(out).view.dtype
+def _checked(request: Request) -> tuple[Operand, list[Operand]]:
+    """Return a call's result and inputs without reading them, or raise what the call would."""
+    if isinstance(request.scaling, FollowedScaling):
+        raise TypeError("a dataset cannot record a gradient: pass scale and bias detached")
+    arrays = request.x if request.operation.takes_list else (request.x,)
+    inputs = [kind_of(x).outline(x) for x in arrays]
+    return infer(request, [each._replace(device=CPU) for each in inputs]), inputs
 
 
-def _planes(x: Any, whole: View, axis: int, wanted: NDArray[np.int64]) -> NDArray[Any]:
-    """Read increasing indices of an axis. Slices are all that every library takes."""
-    shape, planes = replaced(whole.shape, axis, len(wanted)), None
-    for first, last in itertools.pairwise(_read_edges(x, whole, axis, wanted)):
-        start, stop = int(wanted[first]), int(wanted[last - 1]) + 1
-        key = [ALL] * whole.ndim
-        key[axis] = slice(start, stop)
-        slab = bare(x[tuple(key)])
-        if slab.shape != replaced(whole.shape, axis, stop - start):
-            raise TypeError(f"a slice of this {type(x).__name__} is not a dense array")
-        if slab.shape == shape:
-            return slab
-        planes = np.empty(shape, slab.dtype) if planes is None else planes
-        part = narrowed(planes, axis, first, last)
-        call(INDEX_SELECT, slab, (axis, wanted[first:last] - start), part, None, None)
-    return np.empty(shape, whole.dtype) if planes is None else planes
+def _source_of(request: Request, inputs: list[Operand], dtype: DType) -> tuple[Any, Any]:
+    """Return the source that a checked call has on these inputs, and its scaling."""
+    operation, _, args, _, _, scaling = request
+    view: Any = tuple([each.view for each in inputs]) if operation.takes_list else inputs[0].view
+    tag: Any = tuple([each.tag for each in inputs]) if operation.takes_list else inputs[0].tag
+    (tag,), table = operation.fixed_tag or (tag,), None
+    if isinstance(scaling, Scaling):
+        args, table = numbered(scaling, operation, view, tag, args)
+    source = operation.recipe(view, tag, args)[0]
+    return source, bare_table(table, source)
 
 
-def _read_edges(x: Any, whole: View, axis: int, wanted: NDArray[np.int64]) -> list[int]:
-    """Divide the indices among reads. Those in one stored chunk share a read, to decode it once."""
-    plane = whole.itemsize * math.prod(replaced(whole.shape, axis))
-    chunks: Any = getattr(x, "chunks", None)
-    has_gap = np.diff(wanted) > 1
-    is_chunked = isinstance(chunks, tuple) and len(chunks) == whole.ndim
-    near = chunks[axis] if is_chunked and isinstance(chunks[axis], int) else 1
-    if has_gap.sum() >= _FEW_READS:
-        near *= max(_WORTH_A_READ // plane // near, 1)
-    most = near * max(_MAX_READ // plane // near, 1)
-    is_cut = (has_gap & (np.diff(wanted // near) > 0)) | (np.diff(wanted // most) > 0)
-    return [0, *(np.flatnonzero(is_cut) + 1).tolist(), len(wanted)] if len(wanted) else []
+def _streamed(request: Request, is_stored: bool) -> Any:
+    """Return the result of a call on one array, or None if it cannot stream or need not."""
+    operation, x, _, out, _, _ = request
+    if operation.takes_list or operation.name not in _STREAMED:
+        return None
+    if is_unread := _is_unread(x):
+        if (declared := _declared(x)) is None:
+            return None
+        is_small = declared.nbytes <= min(_SMALL_BYTES, get_memory_limit() // 8)
+        if is_small and not is_stored and operation.name not in _SELECTIONS:
+            return None
+    whole = _geometry(out) if is_stored else None
+    result, (operand,) = _checked(request._replace(out=whole) if is_stored else request)
+    if operand.device is not CPU or (result.tag and result.tag.blocked_sizes):
+        return None
+    source, table = _source_of(request, [operand], result.view.dtype)
+    view = source[1] if isinstance(source, tuple) else source
+    if not result.view.nbytes:
+        return _empty_result(result, out)
+    target: Store
+    with contextlib.ExitStack() as opened:
+        if whole is not None:
+            dst, target = out, Dataset(out, whole, whole, True)
+        else:
+            dst = _empty_result(result, None) if out is None else kind_of(out).destination(out).view
+            target = store_of(dst, True, opened)
+        store: Store = (
+            Dataset(x, operand.view, view, False) if is_unread else store_of(view, False, opened)
+        )
+        reads_first = out is not None and may_overlap(x if is_unread else view, dst)
+        if isinstance(source, tuple):
+            stream_gather(store, source[2], source[3], target, table, reads_first)
+        else:
+            stream(store, target, table, reads_first)
+    if out is None:
+        return dst
+    kind_of(out).written(out)
+    return out
+
+
+def _empty_result(result: Operand, out: Any) -> Any:
+    view = result.view
+    return CPU.empty(view.shape, view.strides, view.dtype)[0] if out is None else out
+
+
+def _scattered(request: Request) -> Any:
+    """Write rows from memory to indices of a dataset."""
+    (out, given), whole = request.x, _geometry(request.out)
+    request = request._replace(x=(whole, given))
+    operand = kind_of(given).describe(given)
+    _checked(request)
+    inputs = [Operand(whole, None, CPU, None), operand._replace(view=on_host(operand))]
+    (_, rows, axis, indices, _), table = _source_of(request, inputs, whole.dtype)
+    if indices.ndim != 1:  # Strides may not join the indices' axes, so the rows are copied.
+        dense = copy_items(rows, new_operand(rows.shape, whole.dtype, CPU).view, table)
+        rows, table = dense.reshape(replaced(whole.shape, axis, indices.size)), None
+    if rows.nbytes:
+        target = Dataset(out, whole, whole, True)
+        stream_scatter(rows, axis, indices.ravel(), target, table, may_overlap(rows, out))
+    return out

@@ -10,6 +10,7 @@ from jittensor._checks import Shape
 from jittensor._geometry.axes import permutation
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
+from jittensor._stored.progress import with_progress
 
 
 def copy(
@@ -21,6 +22,7 @@ def copy(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    progress: bool = False,
 ) -> Any:
     """Return the same values in new, C-contiguous memory.
 
@@ -34,13 +36,16 @@ def copy(
         The order of the axes in memory, outermost first. The shape does not change.
     out : array, optional
         A writable array of the result's shape, with any strides. It is filled and returned, and
-        its dtype is the result's. It may overlap `x`, which counts as read first.
+        its dtype is the result's. It may overlap `x`, which counts as read first. It may also
+        be an h5py or Zarr dataset other than `x`.
     dtype : dtype or str, optional
         The result's dtype. Floats saturate to integers, and NaN gives 0.
     scale, bias : float or 1-D array, optional
         The result is ``x * scale + bias``, rounded half to even if it is an integer.
     scale_dim : int or str, optional
         The axis of `x` that a 1-D `scale` or `bias` lies along.
+    progress : bool
+        Show a bar on a terminal or in a notebook, for a long copy of files or datasets.
 
     Examples
     --------
@@ -50,7 +55,10 @@ def copy(
     (60, 1, 15, 3)
     """
     operation = COPY if dim_order is None else COPY_IN_ORDER
-    return call(operation, x, dim_order, out, dtype, scaling_of(scale, bias, scale_dim))
+    scaling = scaling_of(scale, bias, scale_dim)
+    if progress:
+        return with_progress(progress, call, operation, x, dim_order, out, dtype, scaling)
+    return call(operation, x, dim_order, out, dtype, scaling)
 
 
 def _recipe(x: View, tag: Tag | None, _: object) -> Recipe:

@@ -10,6 +10,7 @@ from jittensor._geometry import tags
 from jittensor._geometry.axes import permutation
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
+from jittensor._stored.progress import with_progress
 
 
 def permute(
@@ -21,6 +22,7 @@ def permute(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    progress: bool = False,
 ) -> Any:
     """Copy an array with its axes in another order.
 
@@ -29,7 +31,7 @@ def permute(
     x : array
     dims : sequence of int or str
         Axis ``i`` of the result is axis ``dims[i]`` of `x`.
-    out, dtype, scale, bias, scale_dim
+    out, dtype, scale, bias, scale_dim, progress
         As for `copy`.
 
     Examples
@@ -39,7 +41,10 @@ def permute(
            [1, 4],
            [2, 5]])
     """
-    return call(PERMUTE, x, dims, out, dtype, scaling_of(scale, bias, scale_dim))
+    scaling = scaling_of(scale, bias, scale_dim)
+    if progress:
+        return with_progress(progress, call, PERMUTE, x, dims, out, dtype, scaling)
+    return call(PERMUTE, x, dims, out, dtype, scaling)
 
 
 def _recipe(x: View, tag: Tag | None, dims: Any) -> tuple[View, None, Tag | None]:

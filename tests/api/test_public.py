@@ -11,10 +11,10 @@ import jittensor as jt
 OPTIONS = "out=None, dtype=None, scale=None, bias=None, scale_dim=None"
 MAKING = "(shape, dtype, *, device='cpu', layout=None, sizes=None, name='', pinned=False)"
 SIGNATURES = {
-    "copy": f"(x, *, dim_order=None, {OPTIONS})",
+    "copy": f"(x, *, dim_order=None, {OPTIONS}, progress=False)",
     "select": f"(x, dim, index, *, {OPTIONS})",
     "reshape": f"(x, shape, *, allowzero=None, {OPTIONS})",
-    "permute": f"(x, dims, *, {OPTIONS})",
+    "permute": f"(x, dims, *, {OPTIONS}, progress=False)",
     "to_layout": f"(x, layout, *, source=None, sizes=None, {OPTIONS})",
     "rearrange": "(x, pattern, /, **axis_lengths)",
     "flip": f"(x, dims, *, {OPTIONS})",
@@ -48,6 +48,8 @@ SIGNATURES = {
     "devices": "()",
     "get_num_threads": "()",
     "set_num_threads": "(n)",
+    "get_memory_limit": "()",
+    "set_memory_limit": "(nbytes)",
     "warmup": "(*, levels=(), device='cpu')",
     "Tensor": "(data=None, *, layout=None, name='', sizes=None)",
     "Layout": "(text)",

@@ -107,6 +107,6 @@ def test_a_source_that_rescales_as_it_reads_is_planned_by_what_it_gives():
     same(jt.plan(jt.select, x, 0, 1)(x), np.array([1, 1.5]))
 
 
-def test_a_dataset_is_no_destination(store):
+def test_a_dataset_that_cannot_be_assigned_to_is_no_destination():
     with pytest.raises(TypeError, match="writable"):
-        jt.copy(arange(2, 2), out=store(arange(2, 2)))
+        jt.copy(arange(2, 2), out=Counted(arange(2, 2)))
