@@ -31,8 +31,10 @@ class Dataset(Store):
         places = [-1 if axis is None else axis for axis in self._axes]
         super().__init__(view.shape, view.dtype, tuple(np.argsort(places, kind="stable").tolist()))
         self._is_reversed = [stride < 0 for stride in view.strides]
-        first = (address_of(view) - address_of(whole)) // whole.itemsize
-        self._corner = [int(index) for index in np.unravel_index(first, whole.shape)]
+        first = address_of(view) - address_of(whole)
+        self._corner = [
+            first // step % (n or 1) for n, step in zip(whole.shape, whole.strides, strict=True)
+        ]
 
         chunks = _chunks(x, writes)
         self._chunk_bytes = math.prod(chunks) * view.itemsize if chunks else 0

@@ -118,7 +118,8 @@ def _common(first: Sequence[int], second: Sequence[int]) -> Sequence[int]:
 def _bytes(block: Shape, sides: tuple[Store, Store], overlaps: bool) -> int:
     held = sum(side.block_bytes(block) for side in sides)
     working = [side.working_bytes(block) for side in sides]
-    return 2 * held + sum(working) if overlaps else held + max(working)
+    planned = 2 * held + sum(working) if overlaps else held + max(working)
+    return planned + planned // 8  # For threads, the kernels' scratch and the allocator's waste.
 
 
 def _least_bytes(source: Store, target: Store) -> int:
@@ -161,6 +162,8 @@ def _grown(
 
 def _edges(cuts: Sequence[int], most: int, extent: int) -> list[int]:
     """Return the fewest of the cuts that leave no gap longer than `most`."""
+    if isinstance(cuts, range) and most < extent:  # Blocks of equal size need the least memory.
+        most = math.ceil(len(cuts) / math.ceil(extent / most)) * cuts.step
     edges = [0]
     while extent - edges[-1] > most:
         edges.append(int(cuts[bisect.bisect_right(cuts, edges[-1] + most) - 1]))

@@ -1,7 +1,10 @@
 """One side of a streamed copy: how it may be cut, what a block of it costs, and its I/O."""
 
+import contextlib
 import enum
 import math
+import mmap
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +27,7 @@ Part = tuple[Box, View]
 
 Indices = NDArray[np.int64]
 
+_MAPPED_FROM = 1 << 20
 _BYTE = np.dtype(np.uint8)
 
 
@@ -45,12 +49,22 @@ class Buffer:
     def take(self, nbytes: int) -> View:
         if nbytes > len(self._bytes):
             del self._bytes
-            self._bytes = CPU.empty((nbytes,), (1,), _BYTE)[0]
+            self._bytes = _allocated(nbytes)
         return self._bytes[:nbytes]
 
     def array(self, shape: Shape, dtype: DType, order: Shape | None = None) -> View:
         memory = self.take(math.prod(shape) * dtype.itemsize)
         return np.ndarray(shape, dtype, memory, 0, dense_strides(shape, dtype.itemsize, order))
+
+
+def _allocated(nbytes: int) -> View:
+    """glibc would keep a freed block of up to 32 MiB for each thread, beyond any limit of ours."""
+    if sys.platform != "linux" or nbytes < _MAPPED_FROM:
+        return CPU.empty((nbytes,), (1,), _BYTE)[0]
+    memory = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
+    with contextlib.suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, _BYTE)
 
 
 class Store:

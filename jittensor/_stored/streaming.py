@@ -1,7 +1,9 @@
 """Runs a copy between two stores block by block, with reading, copying and writing overlapped."""
 
 import contextvars
+import ctypes
 import functools
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -29,6 +31,8 @@ def stream(source: Store, target: Store, table: Any = None, reads_first: bool = 
     with temporary_file(nbytes) as file:
         cells = Cells(file, target.shape, target.dtype, first.edges, second.edges)
         _Pipeline(source, cells, table).run(first)
+        if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)  # glibc would keep what the source's library has freed.
         _Pipeline(cells, target, None).run(second)
 
 
