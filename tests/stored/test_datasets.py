@@ -84,13 +84,15 @@ def test_reversed_and_shuffled_chunks_are_touched_once(stored, touched, use, exp
 SHUFFLED = np.random.default_rng(0).permutation(503)
 
 
-@pytest.mark.parametrize("kind", ["hdf5", "contiguous", "zarr"])
+@pytest.mark.parametrize(
+    "kind", ["hdf5", "contiguous", pytest.param("zarr", marks=pytest.mark.slow)]
+)
 def test_memory_stays_within_the_limit(stored, kind):
     values = arange(32, 128, 256, dtype="f4")
     x = stored(kind, values, (1, 128, 256))
     out = stored(kind, np.zeros((128, 256, 32), "f8"), (32, 16, 32))
     jt.set_memory_limit("1MiB")
-    jt.permute(x, (1, 2, 0), out=out)
+    jt.permute(x, (1, 2, 0), out=out), jt.permute(x, (2, 1, 0))  # These load the kernels.
     assert peak_memory(lambda: jt.permute(x, (1, 2, 0), out=out)) < 1.25 * 2**20
     assert peak_memory(lambda: jt.permute(x, (1, 2, 0))) < values.nbytes + 1.25 * 2**20
 

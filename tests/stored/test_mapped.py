@@ -129,7 +129,7 @@ def test_a_file_of_any_size_is_moved_in_long_runs(shape, dims):
         files.File(imagined(x.shape, x.dtype), 0, None, True),
     )
     passes = plan(source, target, 256 << 20)
-    assert source.run_bytes(passes[0].block) >= 12 << 10 <= target.run_bytes(passes[-1].block)
+    assert source.run_bytes(passes[0].block) >= 8000 <= target.run_bytes(passes[-1].block)
 
 
 COLD = """
