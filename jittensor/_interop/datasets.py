@@ -134,7 +134,7 @@ def _source_of(request: Request, inputs: list[Operand], dtype: DType) -> tuple[A
     tag: Any = tuple([each.tag for each in inputs]) if operation.takes_list else inputs[0].tag
     (tag,), table = operation.fixed_tag or (tag,), None
     if isinstance(scaling, Scaling):
-        args, table = numbered(scaling, operation, view, tag, args)
+        args, table = numbered(scaling, operation, view, tag, args, dtype, None)
     source = operation.recipe(view, tag, args)[0]
     return source, bare_table(table, source)
 
