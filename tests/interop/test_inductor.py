@@ -121,7 +121,8 @@ def test_a_bad_value_fails_when_the_graph_runs(name, backend):
 def test_a_bad_value_fails_in_a_graph_of_standard_operators(name):
     call, (right, wrong) = MISTAKES[name]
     model = type("Model", (torch.nn.Module,), {"forward": lambda self, x: call(x)})()
-    for graph in torch.export.export(model, (right,)).module(), torch.jit.trace(call, right):
+    exported = torch.export.export(model, (right,), strict=False).module()
+    for graph in exported, torch.jit.trace(call, right):
         assert bits(graph(right)) == bits(call(right))
         with pytest.raises((RuntimeError, IndexError)):
             graph(wrong)

@@ -19,7 +19,8 @@ if [ ! -e "$home/ready" ]; then
     touch "$home/ready"
 fi
 if [ $# = 0 ]; then
-    set -- -m pytest -q -p no:cacheprovider -k "torch or inductor" tests/test_conformance.py \
-        tests/api/test_frameworks.py tests/pytorch tests/interop
+    # Older releases cannot take float8 through DLPack.
+    set -- -m pytest -q -p no:cacheprovider -k "(torch or inductor) and not (cross and float8)" \
+        tests/test_conformance.py tests/api/test_frameworks.py tests/pytorch tests/interop
 fi
 PYTHONPATH=$PWD:$PWD/kernels exec "$home/bin/python" "$@"

@@ -178,6 +178,7 @@ def test_a_tensor_breaks_the_graph_and_still_works():
         assert_same(compiled(x), model(x))
 
 
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
 def test_lists_of_numbers_that_dynamo_leaves_open():
     def model(x, values, count):
         return (
@@ -268,8 +269,8 @@ def test_traced_weights_take_exponent_scales_and_give_four_bits():
     scale = torch.tensor(2.0).to(torch.float8_e8m0fnu)
 
     def model(x):
-        codes = jt.quantize(x, torch.int4, scale=scale).view(torch.uint8)
-        return codes, jt.dequantize(codes, scale=scale)
+        codes = jt.quantize(x, torch.int4, scale=scale)
+        return jt.pack(codes, 4), jt.dequantize(codes, scale=scale)
 
     x = 4 * sample(dtype=torch.float32)
     assert_same(torch.vmap(model)(x), model(x))
