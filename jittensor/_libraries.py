@@ -9,9 +9,9 @@ from jittensor._tensor.tensor import Tensor, TensorKind
 
 
 def _pytorch() -> Kind:
-    from jittensor._interop.torch.kind import FollowedKind
+    from jittensor._interop.torch.kind import TrackedKind
 
-    return FollowedKind()
+    return TrackedKind()
 
 
 def _symbols() -> Kind:

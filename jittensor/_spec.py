@@ -11,7 +11,7 @@ from jittensor._devices.names import as_device
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.layout import Layout
 from jittensor._geometry.tags import as_tag
-from jittensor._geometry.views import imagined
+from jittensor._geometry.views import shape_only
 
 
 class Spec(Described):
@@ -52,13 +52,13 @@ class Spec(Described):
         dtype, home = as_dtype(dtype), as_device(device)
         shape, steps = checked_geometry(shape, strides, dtype)
         tag = as_tag(layout, sizes, shape)
-        self._operand = Operand(imagined(shape, dtype, steps), tag, home, None)
+        self._operand = Operand(shape_only(shape, dtype, steps), tag, home, None)
         self._has_strides = strides is not None
 
     @classmethod
     def _of(cls, operand: Operand, has_strides: bool) -> "Spec":
         spec, (view, tag, device, _) = object.__new__(cls), operand
-        spec._operand = Operand(imagined(view.shape, view.dtype, view.strides), tag, device, None)
+        spec._operand = Operand(shape_only(view.shape, view.dtype, view.strides), tag, device, None)
         spec._has_strides = has_strides
         return spec
 

@@ -42,7 +42,7 @@ class Kind:
     takes_layouts = True
     """Whether a plan can give its inputs' axes letters."""
 
-    says_more = False
+    has_metadata = False
     """Whether an array may have a unit or a palette."""
 
     def __init__(self) -> None:
@@ -54,15 +54,15 @@ class Kind:
         return self.describe(x)
 
     def argument(self, x: Any) -> Operand | None:
-        """Return `x` as indices or coefficients, or None if its library must follow the call."""
+        """Return `x` as indices or coefficients, or None if its library tracks it."""
         return self.describe(x)
 
-    def is_followed(self, x: Any) -> bool:
-        """Say whether PyTorch is tracing `x` or recording its gradient."""
+    def is_tracked(self, x: Any) -> bool:
+        """Say whether PyTorch or JAX is tracing `x` or recording its gradient."""
         return False
 
     def stacked(self, nested: Any, like: Any) -> Any:
-        """Return nested lists as one array beside `like`, which is among them and is followed."""
+        """Return nested lists as one array beside `like`, which is among them and is tracked."""
         raise NotImplementedError
 
     def is_stored(self, x: Any) -> bool:
@@ -73,8 +73,8 @@ class Kind:
         """Return the result of a whole `Request`, some other way than by running it now."""
         raise NotImplementedError
 
-    def follow(self, request: Any) -> Any:
-        """Return the result of a `Request` with an argument that PyTorch follows."""
+    def defer_tracked(self, request: Any) -> Any:
+        """Return the result of a `Request` with an argument that is tracked."""
         raise TypeError(
             "an argument is being traced or differentiated, so every input must be a PyTorch "
             "tensor or a JAX array, as it is: convert the inputs, or detach the argument"
@@ -155,11 +155,11 @@ class Kind:
 
 
 class UnknownKind(Kind):
-    says_more = True
+    has_metadata = True
 
 
 class NumpyKind(Kind):
-    says_more = True
+    has_metadata = True
 
     def describe(self, x: Any) -> Operand:
         if type(x) is not np.ndarray and type(x) is not np.memmap:

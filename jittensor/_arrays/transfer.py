@@ -40,12 +40,12 @@ def host_values(x: Any) -> NDArray[Any]:
 
 
 def argument_values(x: Any) -> Any:
-    """Return what `host_values` does, or `x` itself if PyTorch is following it."""
+    """Return what `host_values` does, or `x` itself if it is tracked."""
     kind = known_kinds.get(type(x)) or kind_of(x)
     if kind.exchange and (view := entry.views(x, kind.exchange, False)) is not None:
         return view
     if isinstance(x, LITERALS):
-        like = None if is_plain(x) else followed_entry(x)
+        like = None if is_plain(x) else tracked_entry(x)
         return bare(x) if like is None else kind_of(like).stacked(x, like)
     operand = kind.argument(x)
     if operand is None:
@@ -53,9 +53,9 @@ def argument_values(x: Any) -> Any:
     return operand.view if operand.device is CPU else on_host(operand)
 
 
-def followed_entry(nested: Any) -> Any:
-    """Return an entry of nested lists that PyTorch follows, or None."""
-    return next((x for x in leaves([nested]) if kind_of(x).is_followed(x)), None)
+def tracked_entry(nested: Any) -> Any:
+    """Return an entry of nested lists that is tracked, or None."""
+    return next((x for x in leaves([nested]) if kind_of(x).is_tracked(x)), None)
 
 
 def _compacted(operand: Operand) -> Operand:

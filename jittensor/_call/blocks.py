@@ -8,7 +8,7 @@ from jittensor._arrays.kind import ALIGN_FROM, LITERALS
 from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.streams import Queue
 from jittensor._arrays.transfer import host_values, on_host
-from jittensor._call.operation import CONSTANT, CUT, INPUT, PICK, STACK, Piece
+from jittensor._call.operation import CONSTANT, INPUT, PICK, PIECES, STACK, Piece
 from jittensor._checks import Shape, brief, integers
 from jittensor._dtypes import DType, number_of
 from jittensor._geometry.views import View, broadcast
@@ -34,7 +34,7 @@ class Blocks(NamedTuple):
             stretched = tuple([_stretched(each, shape, dtype) for each in columns])
             return self._made((STACK, stretched, len(shape)), None, dtype)
 
-        def cut(table: View) -> list[Piece]:
+        def list_pieces(table: View) -> list[Piece]:
             return [
                 (INPUT, broadcast(each, shape), table[..., n])
                 if isinstance(each, Opaque)
@@ -42,7 +42,7 @@ class Blocks(NamedTuple):
                 for n, each in enumerate(columns)
             ]
 
-        return self._made((CUT, (self.scale,), cut), (*shape, len(columns)), dtype)
+        return self._made((PIECES, (self.scale,), list_pieces), (*shape, len(columns)), dtype)
 
     def for_each_value(self, pairs: View, axis: int, length: int) -> View:
         """Return a table that repeats the pair of each block along an axis."""

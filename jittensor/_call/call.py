@@ -11,10 +11,10 @@ from jittensor._arrays.kind import ALIGN_FROM, Allocator, Kind
 from jittensor._arrays.kinds import kind_of, known_kinds
 from jittensor._arrays.meanings import check_no_palette, check_one_unit
 from jittensor._arrays.streams import Queue
-from jittensor._arrays.transfer import argument_values, followed_entry
-from jittensor._call.operation import CUT, Operation
+from jittensor._arrays.transfer import argument_values, tracked_entry
+from jittensor._call.operation import PIECES, Operation
 from jittensor._call.refusals import recover
-from jittensor._call.scaling import FollowedScaling, Scaling, Shift, numbered
+from jittensor._call.scaling import Scaling, Shift, TrackedScaling, scaling_table
 from jittensor._checks import MAX_PARTS, check_ordered
 from jittensor._devices.device import CPU, Device
 from jittensor._dtypes import as_dtype
@@ -34,7 +34,7 @@ class Request(NamedTuple):
     args: Any
     out: Any = None
     dtype: Any = None
-    scaling: Scaling | FollowedScaling | None = None
+    scaling: Scaling | TrackedScaling | None = None
 
 
 def call(
@@ -43,7 +43,7 @@ def call(
     args: Any,
     out: Any,
     dtype: Any,
-    scaling: Scaling | FollowedScaling | None,
+    scaling: Scaling | TrackedScaling | None,
 ) -> Any:
     # A small call is mostly this function, so it does nothing for what is not there.
     kind = tag = table = queue = None
@@ -51,7 +51,7 @@ def call(
     view, dst = x, out
     if (
         type(x) is not ndarray
-        or operation.is_particular
+        or operation.needs_setup
         or (dst is not None and type(dst) is not ndarray)
     ):
         like = x[0] if operation.takes_list else x
@@ -62,7 +62,7 @@ def call(
             if operation.takes_list:
                 operand = _read_each(x, out, scaling)
             else:
-                if kind.says_more:
+                if kind.has_metadata:
                     _check_meanings((x,), out, scaling)
                 operand = kind.read(x) or kind
             if not isinstance(operand, tuple):
@@ -70,7 +70,7 @@ def call(
             view, tag, device, owner = operand
         if out is not None and (into := known_kinds.get(type(out)) or kind_of(out)).is_stored(out):
             return into.defer(Request(operation, x, args, out, dtype, scaling))
-        if device is not CPU or operation.is_particular:
+        if device is not CPU or operation.needs_setup:
             (tag,) = operation.fixed_tag or (tag,)
             order = operation.order and operation.order(view, tag, args)
             if order or device is not CPU:
@@ -82,9 +82,9 @@ def call(
     if dtype is not None:
         dtype = as_dtype(dtype)
     if scaling is not None:
-        if isinstance(scaling, FollowedScaling):
-            return follow(operation, x, args, out, dtype, scaling)
-        args, table = numbered(scaling, operation, view, tag, args, dtype, out)
+        if isinstance(scaling, TrackedScaling):
+            return call_tracked(operation, x, args, out, dtype, scaling)
+        args, table = scaling_table(scaling, operation, view, tag, args, dtype, out)
     source, shape, tag = operation.recipe(view, tag, args)
     if kind is not None and out is not None:
         dst = _destination(out, device, tag, queue)
@@ -104,26 +104,28 @@ def call(
     return out
 
 
-def follow(*arguments: Any) -> Any:
-    """Take the place of `call` when PyTorch follows one of the other arguments."""
+def call_tracked(*arguments: Any) -> Any:
+    """Take the place of `call` when PyTorch or JAX tracks one of the other arguments."""
     request = Request(*arguments)
-    return kind_of(request.x[0] if request.operation.takes_list else request.x).follow(request)
+    return kind_of(request.x[0] if request.operation.takes_list else request.x).defer_tracked(
+        request
+    )
 
 
 def route_for(*arguments: Any) -> Callable[..., Any]:
     """Return `call` or what takes its place, given array arguments that a recipe reads itself."""
     for each in arguments:
-        if type(each) in (list, tuple) and followed_entry(each) is not None:
-            return follow
-        if (known_kinds.get(type(each)) or kind_of(each)).is_followed(each):
-            return follow
+        if type(each) in (list, tuple) and tracked_entry(each) is not None:
+            return call_tracked
+        if (known_kinds.get(type(each)) or kind_of(each)).is_tracked(each):
+            return call_tracked
     return call
 
 
 def routed(argument: Any) -> tuple[Any, Callable[..., Any]]:
     """Return an array argument as a recipe takes it, and `call` or what takes its place."""
     values = argument_values(argument)
-    return values, call if type(values) is ndarray else follow
+    return values, call if type(values) is ndarray else call_tracked
 
 
 def listed(arrays: Any) -> tuple[Any, ...]:
@@ -162,7 +164,7 @@ def _check_meanings(arrays: Sequence[Any], out: Any, scaling: object) -> None:
 def _read_each(arrays: tuple[Any, ...], out: Any, scaling: object) -> tuple[Any, ...] | Kind:
     """Return the views, tags, device and owners of arrays, or the first kind that defers."""
     kinds = [known_kinds.get(type(x)) or kind_of(x) for x in arrays]
-    if any(kind.says_more for kind in set(kinds)):
+    if any(kind.has_metadata for kind in set(kinds)):
         _check_meanings(arrays, out, scaling)
     operands = []
     for x, kind in zip(arrays, kinds, strict=True):
@@ -204,5 +206,5 @@ def check_one_device(*devices: str) -> None:
 
 def _zero_padding(result: Any, tag: Tag, queue: Any) -> None:
     if tag.is_padded:
-        source = CUT, (result,), functools.partial(zero_padding, tag=tag)
+        source = PIECES, (result,), functools.partial(zero_padding, tag=tag)
         entry.run(source, None, None, result, None, None, queue, True)

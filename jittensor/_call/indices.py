@@ -10,8 +10,8 @@ from jittensor._arrays.kinds import kind_of, known_kinds
 from jittensor._arrays.operand import Operand
 from jittensor._arrays.streams import home_stream
 from jittensor._arrays.transfer import argument_values, on_host
-from jittensor._call.call import call, follow
-from jittensor._call.scaling import FollowedScaling
+from jittensor._call.call import call, call_tracked
+from jittensor._call.scaling import TrackedScaling
 from jittensor._devices.device import CPU
 from jittensor._dtypes import as_dtype
 from jittensor_kernels import entry
@@ -24,13 +24,15 @@ def routed_indices(indices: Any, scaling: object, *arrays: Any) -> tuple[Any, Ca
         return view, call
     if isinstance(indices, LITERALS):
         values = argument_values(indices)
-        return values, call if type(values) is np.ndarray else follow
+        return values, call if type(values) is np.ndarray else call_tracked
     operand = kind.argument(indices)
     if operand is None:
-        return indices if hasattr(indices, "shape") else kind.stacked(indices, indices), follow
+        return indices if hasattr(indices, "shape") else kind.stacked(
+            indices, indices
+        ), call_tracked
     if operand.device is CPU:
         return operand.view, call
-    if type(scaling) is FollowedScaling:
+    if type(scaling) is TrackedScaling:
         return on_host(operand), call
     return _left_or_fetched(operand, arrays), call
 
@@ -53,5 +55,5 @@ def _left_or_fetched(indices: Operand, arrays: tuple[Any, ...]) -> Any:
 
 def is_traced_integer(value: Any) -> bool:
     """Say whether this is an array in the place of an integer, whose value cannot be read."""
-    is_lone = getattr(value, "ndim", None) == 0 and kind_of(value).is_followed(value)
+    is_lone = getattr(value, "ndim", None) == 0 and kind_of(value).is_tracked(value)
     return is_lone and as_dtype(value.dtype).kind in "iu"

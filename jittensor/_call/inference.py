@@ -15,7 +15,7 @@ from jittensor._devices.device import Cpu, Device
 from jittensor._dtypes import DType
 from jittensor._geometry.layout import Layout
 from jittensor._geometry.tags import Tag
-from jittensor._geometry.views import View, imagined
+from jittensor._geometry.views import View, shape_only
 from jittensor_kernels.address import address_of
 from jittensor_kernels.exported import exported
 from jittensor_kernels.memory_views import ORIGIN
@@ -33,19 +33,19 @@ class _Notebook(Cpu):
         self.name, self._phases = name, phases
 
     def empty(self, shape: Shape, strides: Shape, dtype: DType) -> tuple[View, object]:
-        return imagined(shape, dtype, strides), None
+        return shape_only(shape, dtype, strides), None
 
     def run(self, first: int, result: View, streams: Sequence[int], held: list[object]) -> None:
         if self._phases is not None:
             self._phases += exported(first, address_of(result), address_of, lambda *_: ORIGIN)[0]
 
 
-class _Imagined(NamedTuple):
+class _ShapeOnly(NamedTuple):
     operand: Operand
 
 
-class _ImaginedKind(Kind):
-    def describe(self, x: _Imagined) -> Operand:
+class _ShapeOnlyKind(Kind):
+    def describe(self, x: _ShapeOnly) -> Operand:
         return x.operand
 
     read = destination = describe
@@ -54,7 +54,7 @@ class _ImaginedKind(Kind):
         return view, tag
 
 
-register(_Imagined, _ImaginedKind())
+register(_ShapeOnly, _ShapeOnlyKind())
 
 
 def infer(
@@ -64,11 +64,11 @@ def infer(
     operation, _, args, out, dtype, scaling = request
     notebooks: dict[Device, Device] = {}
 
-    def stand_in(x: Operand, address: int) -> _Imagined:
+    def stand_in(x: Operand, address: int) -> _ShapeOnly:
         view, tag, device, _ = x
         notebook = notebooks.setdefault(device, _Notebook(device.name, phases))
-        view = imagined(view.shape, view.dtype, view.strides, address)
-        return _Imagined(Operand(view, tag, notebook, None))
+        view = shape_only(view.shape, view.dtype, view.strides, address)
+        return _ShapeOnly(Operand(view, tag, notebook, None))
 
     arrays = tuple([stand_in(x, ORIGIN) for x in inputs])
     x = arrays if operation.takes_list else arrays[0]
@@ -81,7 +81,7 @@ def infer(
         # It lies past the inputs, so that it overlaps none.
         place = stand_in(target, _OUT_ADDRESS).operand
         place = place.frozen() if target.readonly else place
-        call(operation, x, args, _Imagined(place), dtype, scaling)
+        call(operation, x, args, _ShapeOnly(place), dtype, scaling)
         first = inputs[0]
         views: Any = tuple([each.view for each in inputs]) if operation.takes_list else first.view
         tags: Any = tuple([each.tag for each in inputs]) if operation.takes_list else first.tag

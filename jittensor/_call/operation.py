@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from jittensor._checks import Shape
 from jittensor._geometry.tags import Tag
@@ -11,7 +11,7 @@ from jittensor._primitives.expression import Expression
 from jittensor._primitives.sources import decoded
 from jittensor_kernels.structs import Role, SourceForm
 
-PICK, ALONG, PUT, JOIN, STACK, RAGGED, PADDED, CUT = map(int, SourceForm)
+PICK, ALONG, PUT, JOIN, STACK, RAGGED, PADDED, PIECES = map(int, SourceForm)
 INPUT, CONSTANT, QUANTIZED = map(int, Role)
 
 Source = View | tuple[Any, ...]
@@ -25,6 +25,25 @@ Piece = tuple[int, View, View]
 
 Tags = tuple[Tag | None, ...] | None
 """The tags of a list of inputs, or None if none has one."""
+
+
+class Fields(NamedTuple):
+    """The entries of a `Source` by name. Recipes give plain tuples, which are quicker to make."""
+
+    form: int | None
+    inputs: tuple[View, ...]
+    axis: Any = None
+    indices: Any = None
+    target: Any = None
+
+
+def fields_of(source: Source) -> Fields:
+    if not isinstance(source, tuple):
+        return Fields(None, (source,))
+    form, given, *rest = source
+    if form in (PICK, ALONG, PUT):
+        return Fields(form, (given,), *rest)
+    return Fields(form, given, *rest) if form in (JOIN, STACK) else Fields(form, given)
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
@@ -59,11 +78,11 @@ class Operation:
     """Whether the arguments hold arrays that may stay on a GPU, where the `Queue` follows them."""
     fixed_tag: tuple[Any] | None = None
     """A plan's tag, or tags, in place of the input's own."""
-    is_particular: bool = dataclasses.field(init=False)
+    needs_setup: bool = dataclasses.field(init=False)
     """Whether it has an order or a fixed tag, which one test can then rule out."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "is_particular", bool(self.order or self.fixed_tag))
+        object.__setattr__(self, "needs_setup", bool(self.order or self.fixed_tag))
 
     def expression(self, inputs: Sequence[Expression], args: Any) -> Expression:
         """Return a call as a tree of primitives, for a back end that has no memory to view."""

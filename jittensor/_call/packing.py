@@ -7,7 +7,7 @@ import numpy as np
 
 from jittensor._arrays.streams import Queue
 from jittensor._call.blocks import Blocks, FoundBlocks
-from jittensor._call.operation import CUT, QUANTIZED, Recipe
+from jittensor._call.operation import PIECES, QUANTIZED, Recipe
 from jittensor._checks import Shape, brief, integer
 from jittensor._devices.device import CPU
 from jittensor._dtypes import FLOAT4_PAIR, DType, as_dtype, number_of
@@ -137,7 +137,7 @@ def recipe_of(
     given, shape = packing.source, packing.result
     high_first &= packing.bits > 0  # Kernels have no route for an order of nothing.
 
-    def cut(result: View) -> list[Any]:
+    def list_pieces(result: View) -> list[Any]:
         # These are views of our own, whose shapes no other thread can change.
         if (x.shape, (result := result.view()).shape) != (given, shape):
             raise RuntimeError("an array changed its shape while a call was using it")
@@ -158,7 +158,7 @@ def recipe_of(
         return [(QUANTIZED, *views, code, meanings) for views in nests]
 
     tag = tag and tags.after_changing(tag, () if packing.axis is None else (packing.axis,))
-    return (CUT, (x,), cut), shape, tag
+    return (PIECES, (x,), list_pieces), shape, tag
 
 
 def _coalesced(x: View, result: View, queue: Queue) -> View:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jittensor._call.operation import CONSTANT, CUT, INPUT, JOIN, PICK, STACK
+from jittensor._call.operation import CONSTANT, INPUT, JOIN, PICK, PIECES, STACK
 from jittensor._call.scaling import Scaling
 from jittensor._geometry.views import View, narrowed
 from jittensor._stored.indexed import stream_gather
@@ -68,7 +68,7 @@ def _copies(source: Any, dst: View, table: Any) -> Iterator[_Copy]:
         return
     form, arrays, how = source[:3]
     is_indexed = table and table[1] is not None
-    if form == CUT:
+    if form == PIECES:
         indexed = table[1][2](dst) if is_indexed else None
         for number, (role, x, part, *_) in enumerate(how(dst)):
             if role == CONSTANT:

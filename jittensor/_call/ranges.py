@@ -13,7 +13,7 @@ import numpy as np
 
 from jittensor._arrays.kind import ALIGN_FROM
 from jittensor._arrays.streams import Queue
-from jittensor._call.operation import CONSTANT, CUT, QUANTIZED, Operation, Recipe
+from jittensor._call.operation import CONSTANT, PIECES, QUANTIZED, Operation, Recipe
 from jittensor._call.packing import Packing, nests_of
 from jittensor._checks import Shape
 from jittensor._dtypes import DType
@@ -47,7 +47,7 @@ def table_shape(shape: Shape, sizes: Shape) -> Shape:
 
 def new_table(x: View, sizes: Shape, rule: ScaleRule | None, queue: Queue | None) -> View:
     """Return a pair for each block of `x`. With no rule, they are left to be written."""
-    source = CUT, (x,), lambda table: list(_pieces(x, table, sizes, rule, queue) if rule else ())
+    source = PIECES, (x,), lambda table: list(_pieces(x, table, sizes, rule, queue) if rule else ())
     allocate = queue.temporary if queue else ALIGN_FROM
     shape = table_shape(x.shape, sizes)
     table: View = entry.run(source, shape, FLOAT32, None, None, allocate, queue, None)
@@ -94,7 +94,7 @@ def _code(dtype: DType) -> int:
 
 def _recipe(x: View, _: Tag | None, args: tuple[Any, ...]) -> Recipe:
     (sizes, rule), queue, x = args[:2], args[2] if len(args) > 2 else None, x.view()
-    source = CUT, (x,), lambda table: list(_pieces(x, table, sizes, rule, queue))
+    source = PIECES, (x,), lambda table: list(_pieces(x, table, sizes, rule, queue))
     return source, table_shape(x.shape, sizes), None
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jittensor._arrays.kind import NUMPY, Allocator
 from jittensor._arrays.streams import Queue
 from jittensor._call.in_place import permute_in_place
-from jittensor._call.operation import ALONG, JOIN, PUT, RAGGED, STACK, Source
+from jittensor._call.operation import ALONG, PUT, RAGGED, STACK, Source, fields_of
 from jittensor._call.overlap import beside, check_no_self_overlap, overwrites, written_files
 from jittensor._call.paging import run_paged
 from jittensor._call.signals import uninterrupted
@@ -50,7 +50,7 @@ def recover(
     reason = Reason(details[0])
     if reason is Reason.NEEDS_PAGING:
         checked, is_written = True, dst is not None and is_streamed(dst, True)
-        if is_written or any(is_streamed(x, False) for x in _inputs(source)):
+        if is_written or any(is_streamed(x, False) for x in fields_of(source).inputs):
             # A queue that runs nothing has the result made.
             dst = _run(source, shape, dtype, dst, table, allocate, lambda *_: None, True)
             if run_paged(source, dst, table):
@@ -92,7 +92,7 @@ def _read_first(
         fits = math.prod(shape) * dtype.itemsize <= most or files[0].origin is None
         return (apart if fits else temporary_array)(shape, dtype)
 
-    if isinstance(source, tuple) and source[0] == PUT:
+    if fields_of(source).form == PUT:
         _, x, axis, indices, target = source
         held = _run(x, None, dst.dtype, None, _of_array(table), temporary, queue, None)
         # A GPU copies its indices as it checks them.
@@ -124,20 +124,15 @@ def _permuted(x: View, dst: View, table: Any, most: int, apart: Any, queue: Queu
     return permute_in_place(beside(x, dst), dst, table, most // 2, allocate, load, copy)
 
 
-def _inputs(source: Source) -> tuple[View, ...]:
-    if not isinstance(source, tuple):
-        return (source,)
-    return (source[1],) if source[0] < JOIN else source[1]
-
-
 def _read_by(source: Source) -> tuple[View, ...]:
-    is_pick = isinstance(source, tuple) and source[0] < JOIN
-    return (source[1], source[3]) if is_pick else _inputs(source)
+    fields = fields_of(source)
+    return fields.inputs if fields.indices is None else (*fields.inputs, fields.indices)
 
 
-def _bound(source: Any) -> int:
+def _bound(source: Source) -> int:
     """Return the size of the axis that a source's indices lead through."""
-    extent: int = source[4 if source[0] == PUT else 1].shape[source[2]]
+    fields = fields_of(source)
+    extent: int = (fields.target if fields.form == PUT else fields.inputs[0]).shape[fields.axis]
     return extent
 
 
@@ -156,7 +151,7 @@ def _error(
     dtype: DType | None,
     dst: Any,
 ) -> Exception:
-    inputs = _inputs(source)
+    form, inputs, axis, indices, _ = fields_of(source)
     first, other = inputs[0], inputs[culprit]
     result_dtype = dst.dtype if dst is not None else first.dtype if dtype is None else dtype
     match reason:
@@ -166,18 +161,17 @@ def _error(
             check_size(shape or wanted or (1,) * rank, result_dtype.itemsize)
             return ValueError("the result is too big: its size overflows 64 bits")
         case Reason.INDEX:
-            indices, axis = source[3], source[2]
             extent, highest = _bound(source), int(indices.max())
             return index_error(highest if highest >= extent else int(indices.min()), extent, axis)
         case Reason.MIXED_DTYPES:
             movable(other.dtype)
             return mixed_dtypes_error(inputs, other)
-        case Reason.MIXED_SHAPES if source[0] == ALONG:
-            return along_error(source[3].shape, first.shape, source[2])
-        case Reason.MIXED_SHAPES if source[0] == RAGGED:
+        case Reason.MIXED_SHAPES if form == ALONG:
+            return along_error(indices.shape, first.shape, axis)
+        case Reason.MIXED_SHAPES if form == RAGGED:
             return ragged_error(culprit, other, first, wanted)
         case Reason.MIXED_SHAPES:
-            return shape_error(culprit, other, first, None if source[0] == STACK else source[2])
+            return shape_error(culprit, other, first, None if form == STACK else axis)
         case Reason.SCALED_INTEGERS:
             return scaled_integers_error(first.dtype)
         case Reason.OUT_DTYPE:

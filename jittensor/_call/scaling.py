@@ -58,8 +58,8 @@ class Shift(Scaling):
         return Scaling, tuple(self)
 
 
-class FollowedScaling(NamedTuple):
-    """A scale and a bias of which PyTorch follows one or both, so that they cannot be read."""
+class TrackedScaling(NamedTuple):
+    """A scale and a bias of which PyTorch or JAX tracks one or both, so they cannot be read."""
 
     scale: Any
     bias: Any
@@ -68,7 +68,7 @@ class FollowedScaling(NamedTuple):
     """The ends of a value range and `swap_rb`, if the two are really a mean and a deviation."""
 
 
-def is_followed(values: Any) -> bool:
+def is_tracked(values: Any) -> bool:
     """Say whether `real_values` has left its argument unread."""
     return type(values) is not float and type(values) is not np.ndarray
 
@@ -90,7 +90,7 @@ def scaled_axes(
     return axes
 
 
-def scaling_of(scale: Any, bias: Any, scale_dim: Any) -> Scaling | FollowedScaling | None:
+def scaling_of(scale: Any, bias: Any, scale_dim: Any) -> Scaling | TrackedScaling | None:
     if scale is None and bias is None:
         if scale_dim is not None:
             raise ValueError(f"scale_dim={brief(scale_dim)} needs scale= or bias=")
@@ -106,7 +106,7 @@ def scaling_of(scale: Any, bias: Any, scale_dim: Any) -> Scaling | FollowedScali
             check_same_length(scale, bias, "scale and bias")
             if scale_dim is None and (lengths := _lengths(scale, bias)):
                 raise _no_axis_error(lengths[0])
-            return FollowedScaling(scale, bias, scale_dim)
+            return TrackedScaling(scale, bias, scale_dim)
         pairs = with_integers_kept(pairs, *given)
     else:
         shift = None
@@ -129,7 +129,7 @@ def _no_axis_error(length: int) -> ValueError:
 
 
 def real_values(value: Any, what: str) -> Any:
-    """Return a float, a 1-D array of float64, or the value itself if PyTorch follows it."""
+    """Return a float, a 1-D array of float64, or the value itself if it is tracked."""
     return _as_floats(_real_numbers(value, what))
 
 
@@ -168,7 +168,7 @@ def check_same_length(first: Any, second: Any, what: str) -> None:
         raise ValueError(f"{what} must have the same length, not {lengths[0]} and {lengths[1]}")
 
 
-def numbered(
+def scaling_table(
     scaling: Scaling, operation: Operation, view: Any, tag: Any, args: Any, dtype: Any, out: Any
 ) -> Any:
     """Return the arguments for the recipe, and the scaling as the entry point takes it."""

@@ -99,7 +99,7 @@ def span(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
     return low, high
 
 
-def imagined(shape: Shape, dtype: DType, strides: Shape | None = None, low: int = ORIGIN) -> View:
+def shape_only(shape: Shape, dtype: DType, strides: Shape | None = None, low: int = ORIGIN) -> View:
     """Return an array with no memory, from the address `low` on. It is row-major by default."""
     if strides is None:
         strides = dense_strides(shape, dtype.itemsize)

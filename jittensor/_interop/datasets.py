@@ -13,12 +13,12 @@ from jittensor._arrays.transfer import host_values, on_host
 from jittensor._call.call import Request, call
 from jittensor._call.inference import infer, settled
 from jittensor._call.paging import bare_table
-from jittensor._call.scaling import FollowedScaling, Scaling, numbered
+from jittensor._call.scaling import Scaling, TrackedScaling, scaling_table
 from jittensor._checks import as_shape
 from jittensor._devices.device import CPU
 from jittensor._dtypes import DType, movable
 from jittensor._geometry.axes import replaced
-from jittensor._geometry.views import ALL, View, imagined
+from jittensor._geometry.views import ALL, View, shape_only
 from jittensor._stored.datasets import Dataset, check_writable, is_same_dataset, may_overlap
 from jittensor._stored.indexed import stream_gather, stream_scatter
 from jittensor._stored.limit import get_memory_limit
@@ -104,7 +104,7 @@ def _geometry(x: Any) -> View:
     shape = as_shape(x.shape, dtype.itemsize)
     if any(hasattr(x, name) for name in _RESCALED_BY) and 0 not in shape:
         dtype = np.asarray(x[(slice(0, 1),) * len(shape)]).dtype
-    return imagined(shape, dtype)
+    return shape_only(shape, dtype)
 
 
 def _declared(x: Any) -> View | None:
@@ -120,7 +120,7 @@ def _declared(x: Any) -> View | None:
 
 def _checked(request: Request) -> tuple[Operand, list[Operand]]:
     """Return a call's result and inputs without reading them, or raise what the call would."""
-    if isinstance(request.scaling, FollowedScaling):
+    if isinstance(request.scaling, TrackedScaling):
         raise TypeError("a dataset cannot record a gradient: pass scale and bias detached")
     arrays = request.x if request.operation.takes_list else (request.x,)
     inputs = [kind_of(x).outline(x) for x in arrays]
@@ -134,7 +134,7 @@ def _source_of(request: Request, inputs: list[Operand], dtype: DType) -> tuple[A
     tag: Any = tuple([each.tag for each in inputs]) if operation.takes_list else inputs[0].tag
     (tag,), table = operation.fixed_tag or (tag,), None
     if isinstance(scaling, Scaling):
-        args, table = numbered(scaling, operation, view, tag, args, dtype, None)
+        args, table = scaling_table(scaling, operation, view, tag, args, dtype, None)
     source = operation.recipe(view, tag, args)[0]
     return source, bare_table(table, source)
 

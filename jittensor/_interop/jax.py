@@ -19,7 +19,7 @@ from jittensor._checks import MismatchError, Shape
 from jittensor._devices.device import CPU, Device
 from jittensor._dtypes import DType, as_dtype
 from jittensor._geometry.tags import Tag
-from jittensor._geometry.views import BEFORE, View, imagined
+from jittensor._geometry.views import BEFORE, View, shape_only
 from jittensor._interop.lowering.calls import check_untagged, lowered, result_dtype
 from jittensor._interop.lowering.library import Array, Library
 from jittensor_kernels.conversions import is_number
@@ -50,13 +50,13 @@ class JaxKind(Kind):
 
     argument = read
 
-    def is_followed(self, x: Any) -> bool:
+    def is_tracked(self, x: Any) -> bool:
         return isinstance(x, jax.core.Tracer)
 
     def outline(self, x: Any) -> Operand:
-        if not self.is_followed(x):
+        if not self.is_tracked(x):
             return self.describe(x)
-        return Operand(imagined(x.shape, x.dtype), None, CPU, None)
+        return Operand(shape_only(x.shape, x.dtype), None, CPU, None)
 
     def stacked(self, nested: Any, like: Any) -> Any:
         return jnp.asarray(nested)
@@ -68,10 +68,10 @@ class JaxKind(Kind):
             raise MismatchError("JAX is tracing this call, so it takes no out=: use its result")
         given = request.x if operation.takes_list else (request.x,)
         if not isinstance(given[0], jax.Array):
-            return super().follow(request)
+            return super().defer_tracked(request)
         # The kernels' arithmetic is in 64 bits for some types, whatever JAX's setting.
         with jax.enable_x64(True):
-            arrays = [lib.asarray(x if self.is_followed(x) else argument_values(x)) for x in given]
+            arrays = [lib.asarray(x if self.is_tracked(x) else argument_values(x)) for x in given]
         _check_dtype(dtype := result_dtype(request, arrays))
         order = operation.order and operation.order(arrays[0], None, request.args)
         if order and order != tuple(sorted(order)):
@@ -80,7 +80,7 @@ class JaxKind(Kind):
             result = lowered(lib, request, arrays, dtype)
             return result if result.dtype == dtype else lib.bitcast(result, dtype)
 
-    follow = defer
+    defer_tracked = defer
 
     def empty(
         self, shape: Shape, strides: Shape, dtype: DType, device: Device
@@ -118,8 +118,8 @@ class JaxLibrary(Library):
         self._index_type = jax.dtypes.canonicalize_dtype(np.int64)
 
     def asarray(self, values: Any) -> Array:
-        if not isinstance(values, jax.Array) and kind_of(values).is_followed(values):
-            raise TypeError("JAX and PyTorch cannot both follow one call: detach the tensor")
+        if not isinstance(values, jax.Array) and kind_of(values).is_tracked(values):
+            raise TypeError("JAX and PyTorch cannot both track one call: detach the tensor")
         if isinstance(values, np.ndarray):
             values = values.astype(values.dtype.newbyteorder("="))
         return jnp.asarray(values)

@@ -21,7 +21,7 @@ _OTHER_TEXT = frozenset({"pad", "pad_stack", "stack"})
 
 
 class XarrayKind(Kind):
-    says_more = True
+    has_metadata = True
 
     def read(self, x: Any) -> None:
         return None

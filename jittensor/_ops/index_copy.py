@@ -62,8 +62,8 @@ def index_copy(
     """
     route, scaling = call, scaling_of(scale, bias, scale_dim)
     if type(source) is not ndarray and isinstance(source, _VALUES):
-        is_followed = type(source) in (list, tuple) and route_for(source) is not call
-        source = argument_values(source) if is_followed else _beside(target, source, scaling)
+        is_tracked = type(source) in (list, tuple) and route_for(source) is not call
+        source = argument_values(source) if is_tracked else _beside(target, source, scaling)
     if type(indices) is not ndarray:
         indices, route = routed_indices(indices, scaling, target, source)
     out = target if type(target) is ndarray or kind_of(target).is_mutable else None
@@ -73,7 +73,7 @@ def index_copy(
 
 def _beside(target: Any, value: Any, scaling: object) -> Any:
     """Return Python's numbers or lists as an array on the target's device."""
-    if (kind := kind_of(target)).is_followed(target):
+    if (kind := kind_of(target)).is_tracked(target):
         device: Device = CPU
         dtype = as_dtype(target.dtype)
     else:

@@ -14,10 +14,10 @@ from jittensor._arrays.operand import new_tuple
 from jittensor._call.call import call
 from jittensor._call.operation import Recipe
 from jittensor._call.scaling import (
-    FollowedScaling,
     Scaling,
+    TrackedScaling,
     check_same_length,
-    is_followed,
+    is_tracked,
     real_values,
 )
 from jittensor._checks import MismatchError, brief, flag
@@ -73,7 +73,7 @@ def normalize(
     low, high = (0.0, 255.0) if value_range is None else _as_range(value_range, x)
     pairs = entry.pairs(mean, std, low, high, swap_rb)
     if pairs is None:
-        if kind_of(mean).says_more or kind_of(std).says_more:
+        if kind_of(mean).has_metadata or kind_of(std).has_metadata:
             check_one_unit(x, mean, std)
         mean, std = real_values(mean, "mean"), real_values(std, "std")
         if (pairs := entry.pairs(mean, std, low, high, swap_rb)) is None:
@@ -81,10 +81,10 @@ def normalize(
     if dtype is None and out is None:
         dtype = _FLOAT32
     operation = NORMALIZE_BYTES if value_range is None else NORMALIZE
-    scaling: Scaling | FollowedScaling
+    scaling: Scaling | TrackedScaling
     if pairs is None:
         has_channels = any(getattr(each, "ndim", 0) for each in (mean, std))
-        scaling = FollowedScaling(mean, std, "C" if has_channels else None, (low, high, swap_rb))
+        scaling = TrackedScaling(mean, std, "C" if has_channels else None, (low, high, swap_rb))
     else:
         scaling = new_tuple(Scaling, (pairs, "C" if pairs.ndim > 1 else None))
     return call(operation, x, (layout, source, sizes, swap_rb), out, dtype, scaling)
@@ -94,9 +94,9 @@ def _as_range(value_range: Any, x: Any) -> list[float]:
     pairs = entry.pairs(value_range, 0.0)
     if pairs is None:
         check_one_unit(x, value_range)
-        if is_followed(values := real_values(value_range, "value_range")):
+        if is_tracked(values := real_values(value_range, "value_range")):
             raise TypeError(
-                "PyTorch follows value_range, which must be constant: "
+                "value_range is being traced or differentiated, but must be constant: "
                 "pass numbers, and let mean and std vary"
             )
         pairs = entry.pairs(values, 0.0)
@@ -111,10 +111,10 @@ def _as_range(value_range: Any, x: Any) -> list[float]:
 
 
 def _checked(mean: Any, std: Any) -> list[Any]:
-    """Say why the values make no pairs, unless it is that PyTorch follows one of them."""
+    """Say why the values make no pairs, unless it is that one of them is tracked."""
     both = []
     for values, what in (mean, "mean"), (std, "std"):
-        if is_followed(values):
+        if is_tracked(values):
             entries = []
             both.append(values[0] if getattr(values, "shape", ()) == (1,) else values)
             continue

@@ -75,7 +75,7 @@ def pad(
 def routed_value(value: Any, x: Any, scale: Any) -> tuple[Any, Callable[..., Any]]:
     if isinstance(value, _SCALARS) or value is None:
         return value, call
-    if scale is None and type(value) is not ndarray and kind_of(value).says_more:
+    if scale is None and type(value) is not ndarray and kind_of(value).has_metadata:
         check_one_unit(x, value)
     return routed(value)
 

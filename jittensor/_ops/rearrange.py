@@ -7,13 +7,13 @@ from numpy import ndarray
 
 from jittensor._arrays.kind import LITERALS
 from jittensor._call.call import call, listed
-from jittensor._call.operation import CUT, INPUT, Operation, Piece, Recipe, Tags
-from jittensor._call.scaling import FollowedScaling, Scaling, scaling_of
+from jittensor._call.operation import INPUT, PIECES, Operation, Piece, Recipe, Tags
+from jittensor._call.scaling import Scaling, TrackedScaling, scaling_of
 from jittensor._checks import brief, check_size
 from jittensor._geometry.axes import inverse
 from jittensor._geometry.patterns import axis_names, regrouped
 from jittensor._geometry.tags import Tag, check_same_sizes, shared_tag
-from jittensor._geometry.views import View, imagined, repeated
+from jittensor._geometry.views import View, repeated, shape_only
 from jittensor._ops.stack import shared_index
 from jittensor._primitives.expression import Expression
 from jittensor._primitives.forms import shape_error
@@ -51,7 +51,7 @@ def rearrange(x: Any, pattern: str, /, **axis_lengths: Any) -> Any:
 
 def pattern_options(
     pattern: Any, keywords: dict[str, Any]
-) -> tuple[Any, Any, Scaling | FollowedScaling | None]:
+) -> tuple[Any, Any, Scaling | TrackedScaling | None]:
     """Take `out`, `dtype` and the scaling from among the keywords, which leaves the lengths."""
     if not isinstance(pattern, str):
         raise TypeError(f"a pattern is a string such as 'h w c -> c h w', not {brief(pattern)}")
@@ -74,7 +74,7 @@ def of_array(x: View, _: Tag | None, args: Any, repeats: bool = False) -> Recipe
 
 
 def of_list(views: tuple[View, ...], own: Tags, args: Any, repeats: bool = False) -> Recipe:
-    first, count = views[0], len(views)
+    (pattern, lengths), first, count = args, views[0], len(views)
     for number, x in enumerate(views):
         if x.shape != first.shape:
             raise shape_error(number, x, first, None)
@@ -82,10 +82,10 @@ def of_list(views: tuple[View, ...], own: Tags, args: Any, repeats: bool = False
         check_same_sizes(own, shared_tag(own, first.ndim))
     check_size((count, *first.shape), 1)
     split, shape, order = regrouped(
-        imagined((count, *first.shape), _BYTE), args[0], args[1], repeats
+        shape_only((count, *first.shape), _BYTE), pattern, lengths, repeats
     )
 
-    def cut(dst: View) -> list[Piece]:
+    def list_pieces(dst: View) -> list[Piece]:
         """Undo the steps on the result, and divide it among the inputs."""
         if not dst.size:
             return []
@@ -97,7 +97,7 @@ def of_list(views: tuple[View, ...], own: Tags, args: Any, repeats: bool = False
         inputs = views if times == 1 else [repeated(x, x.ndim, times) for x in views]
         return [(INPUT, x, part) for x, part in zip(inputs, parts, strict=True)]
 
-    return (CUT, views, cut), shape, None
+    return (PIECES, views, list_pieces), shape, None
 
 
 def of_stacked(views: tuple[Any, ...], args: Any, repeats: bool = False) -> Expression:

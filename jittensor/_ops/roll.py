@@ -7,7 +7,7 @@ from typing import Any
 from jittensor._annotations import Axes, Axis, DTypeLike, Integers, Numbers
 from jittensor._call.call import call, route_for
 from jittensor._call.indices import is_traced_integer
-from jittensor._call.operation import CUT, INPUT, JOIN, Operation, Piece, Recipe
+from jittensor._call.operation import INPUT, JOIN, PIECES, Operation, Piece, Recipe
 from jittensor._call.scaling import scaling_of
 from jittensor._checks import brief, integer, integers, per_axis
 from jittensor._geometry import tags
@@ -62,7 +62,7 @@ def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any]) -> Recipe:
         if not shift:
             return x, None, tag
         tag = tag and tags.after_changing(tag, range(x.ndim))
-        return (CUT, (x,), lambda dst: _flat(x, dst, shift)), None, tag
+        return (PIECES, (x,), lambda dst: _flat(x, dst, shift)), None, tag
     moved = axis_shifts(x, tag, shifts, dims)
     tag = tag and tags.after_changing(tag, moved)
     if len(moved) > _FEW_AXES:
@@ -75,7 +75,7 @@ def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any]) -> Recipe:
                 f"items, not {len(moved)}: roll the others in a second call"
             )
     if len(moved) != 1:
-        return (CUT, (x,), lambda dst: _on_axes(x, dst, moved)), None, tag
+        return (PIECES, (x,), lambda dst: _on_axes(x, dst, moved)), None, tag
     ((axis, shift),) = moved.items()
     last, first = (*BEFORE[axis], slice(-shift, None)), (*BEFORE[axis], slice(-shift))
     return (JOIN, (x[last], x[first]), axis), None, tag

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from jittensor._annotations import Axis, DTypeLike, Numbers
 from jittensor._call.call import call
-from jittensor._call.operation import CUT, Operation, Piece, Recipe
+from jittensor._call.operation import PIECES, Operation, Piece, Recipe
 from jittensor._call.scaling import Scaling, scaling_of
 from jittensor._checks import MAX_RANK, Shape, check_size
 from jittensor._geometry import blocks, tags
@@ -146,7 +146,7 @@ def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any, Any, bool]) -> Recip
     def pieces(dst: View) -> list[Piece]:
         return blocks.layout_pieces(x, dst, old, new, true, swap_rb)
 
-    return (CUT, (x,), pieces), new._stored_shape(true), result_tag or Tag.of(new, true)
+    return (PIECES, (x,), pieces), new._stored_shape(true), result_tag or Tag.of(new, true)
 
 
 def _decomposition(x: Any, args: tuple[Any, Any, Any, bool]) -> Expression:
@@ -198,7 +198,8 @@ def in_place(x: View, tag: Tag | None, layout: Layout) -> tuple[View, Tag | None
     check_size(shape, x.itemsize)
     dense = entry.strided(x, 0, shape, dense_strides(shape, x.itemsize))
     if isinstance(source, tuple):
-        pairs = [piece[1:] for piece in source[2](dense)]
+        _, _, list_pieces = source
+        pairs = [(part, place) for _, part, place in list_pieces(dense)]
         is_same = all(
             address_of(a) == address_of(b) and has_strides(a, b.strides) for a, b in pairs
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from jittensor._checks import Shape
 from jittensor._geometry.axes import replaced
-from jittensor._geometry.views import View, dense_strides, imagined, narrowed
+from jittensor._geometry.views import View, dense_strides, narrowed, shape_only
 from jittensor._stored.files import File
 from jittensor._stored.limit import get_memory_limit
 from jittensor._stored.planner import one_pass, plan, suits
@@ -194,7 +194,7 @@ def stream_gather(
     )
     found = np.empty_like(order)
     found[order] = dealt
-    view = imagined(shape, x.dtype)
+    view = shape_only(shape, x.dtype)
     with temporary_file(view.nbytes) as file:
         buckets = Picked(File(view, ORIGIN, file, False), axis, found.reshape(rising.shape), True)
         plan(buckets, target, limit)  # A limit that is too small is refused before any work.

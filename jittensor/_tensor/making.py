@@ -11,7 +11,7 @@ from jittensor._arrays.kind import UnknownKind
 from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.operand import Operand, inside
 from jittensor._arrays.streams import Queue
-from jittensor._call.operation import CONSTANT, CUT
+from jittensor._call.operation import CONSTANT, PIECES
 from jittensor._checks import as_name, as_shape, brief, flag
 from jittensor._devices.cuda import pinned_empty
 from jittensor._devices.device import CPU
@@ -86,7 +86,7 @@ def zeros(
     )
     view, _, home, owner = tensor._operand
     zero, queue = np.zeros((), view.dtype), None if home is CPU else Queue(home, [owner])
-    source = CUT, (view,), lambda dst: [(CONSTANT, zero, dst)]
+    source = PIECES, (view,), lambda dst: [(CONSTANT, zero, dst)]
     entry.run(source, None, None, view, None, None, queue, True)
     return tensor
 

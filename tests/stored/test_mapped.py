@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from jittensor._geometry.views import imagined
+from jittensor._geometry.views import shape_only
 from jittensor._stored import files, opening
 from jittensor._stored.planner import plan
 from tests.api.support import arange, peak_memory, same
@@ -123,10 +123,10 @@ def test_by_default_only_a_file_that_is_not_cached_is_streamed(stored):
     ("shape", "dims"), [((300_000, 200_000), (1, 0)), ((4000, 3000, 5000), (2, 1, 0))]
 )
 def test_a_file_of_any_size_is_moved_in_long_runs(shape, dims):
-    x = imagined(shape, np.dtype("f4")).transpose(dims)
+    x = shape_only(shape, np.dtype("f4")).transpose(dims)
     source, target = (
         files.File(x, 0, None, False),
-        files.File(imagined(x.shape, x.dtype), 0, None, True),
+        files.File(shape_only(x.shape, x.dtype), 0, None, True),
     )
     passes = plan(source, target, 256 << 20)
     assert source.run_bytes(passes[0].block) >= 8000 <= target.run_bytes(passes[-1].block)

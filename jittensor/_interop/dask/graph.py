@@ -14,12 +14,12 @@ from jittensor._arrays.operand import Operand, of_ndarray
 from jittensor._arrays.transfer import host_values
 from jittensor._call.call import Request
 from jittensor._call.inference import infer, settled
-from jittensor._call.scaling import FollowedScaling, Scaling
+from jittensor._call.scaling import Scaling, TrackedScaling
 from jittensor._checks import MismatchError, Shape
 from jittensor._devices.device import CPU
 from jittensor._dtypes import DType
 from jittensor._geometry.axes import axis_of
-from jittensor._geometry.views import View, imagined
+from jittensor._geometry.views import View, shape_only
 from jittensor._interop.dask import forms, layouts, padding, quantizing, steps
 from jittensor._interop.dask.chunks import Chunks
 from jittensor._ops.copy import COPY_IN_ORDER
@@ -55,7 +55,7 @@ _RULES: dict[type, Callable[..., Chunks]] = {
 
 class DaskKind(Kind):
     is_mutable = takes_layouts = False
-    says_more = True
+    has_metadata = True
 
     def describe(self, x: Any) -> Operand:
         return of_ndarray(bare(x.compute()))
@@ -76,7 +76,7 @@ class DaskKind(Kind):
             )
         sample = da.utils.meta_from_array(x)
         kind_of(sample).describe(sample)  # refuses what its chunks would be refused for
-        return Operand(imagined(tuple(map(int, x.shape)), x.dtype), None, CPU, None)
+        return Operand(shape_only(tuple(map(int, x.shape)), x.dtype), None, CPU, None)
 
     def defer(self, request: Request) -> Any:
         """Check a call as if it were on NumPy arrays of the same shapes, and return its result."""
@@ -88,8 +88,8 @@ class DaskKind(Kind):
         operation, given, args, out, _, scaling = request = request._replace(
             args=settled(request.args)
         )
-        if isinstance(scaling, FollowedScaling):
-            return self.follow(request)
+        if isinstance(scaling, TrackedScaling):
+            return self.defer_tracked(request)
         if out is not None:
             raise MismatchError(
                 "a Dask array is lazy, so it cannot be written to out= or assigned to a Tensor: "

@@ -8,7 +8,7 @@ import numpy as np
 
 from jittensor._call.call import Request
 from jittensor._call.exact import needs_exact
-from jittensor._call.scaling import FollowedScaling, Scaling, scaled_axes
+from jittensor._call.scaling import Scaling, TrackedScaling, scaled_axes
 from jittensor._checks import Shape
 from jittensor._dtypes import DType, as_dtype
 from jittensor._geometry.axes import Dim
@@ -55,7 +55,7 @@ def coefficients(
 
 
 def _wrapped(
-    lib: Library, scaling: Scaling | FollowedScaling, sources: Sequence[DType], dtype: DType
+    lib: Library, scaling: Scaling | TrackedScaling, sources: Sequence[DType], dtype: DType
 ) -> Pair | None:
     """Return the lowest 64 bits of the scale and the bias, if integers need exact arithmetic."""
     if isinstance(scaling, Scaling):
@@ -115,7 +115,7 @@ def _is_vector(values: object) -> bool:
     return getattr(values, "ndim", 0) > 0
 
 
-def _values(lib: Library, scaling: Scaling | FollowedScaling) -> Pair:
+def _values(lib: Library, scaling: Scaling | TrackedScaling) -> Pair:
     if isinstance(scaling, Scaling):
         pairs = scaling.pairs.astype(FLOAT64)
         if scaling.length is None:

@@ -15,7 +15,7 @@ from jittensor._call.packing import Arguments, Packing
 from jittensor._checks import Shape, brief
 from jittensor._dtypes import DType, as_dtype, number_of
 from jittensor._geometry.axes import replaced
-from jittensor._geometry.views import BEFORE, imagined
+from jittensor._geometry.views import BEFORE, shape_only
 from jittensor._interop.lowering.conversions import arithmetic, cast, saturating
 from jittensor._interop.lowering.library import (
     BOOL,
@@ -139,7 +139,7 @@ def _looked_up(lib: Library, codes: Array, number: Number, given: Any, dtype: DT
 
 def _pack(lib: Library, x: Array, args: Any, _: DType) -> Array:
     dtype, args = as_dtype(x.dtype), Arguments(*args)
-    pack.PACK.recipe(imagined((0,) * x.ndim, dtype), None, args)  # It checks the dtype.
+    pack.PACK.recipe(shape_only((0,) * x.ndim, dtype), None, args)  # It checks the dtype.
     codes, number = _bytes(lib, x), number_of(dtype)
     if number and number.bits == 2:
         codes = lib.astype(lib.astype(_decoded(lib, codes, number), INT8), UINT8)

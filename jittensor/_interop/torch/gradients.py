@@ -1,6 +1,6 @@
 """Eager calls that record a gradient. The backward pass is the operation's primitives, reversed.
 
-Where the gradient is itself followed, PyTorch differentiates the call's standard operators
+Where the gradient is itself tracked, PyTorch differentiates the call's standard operators
 instead. That gives every higher order.
 """
 
@@ -39,7 +39,7 @@ def _backward(kept: Any, gradient: Any, needed: Sequence[bool]) -> tuple[Any, ..
     request = new_tuple(Request, (operation, None, args, None, gradient.dtype, scaling))
     if gradient.layout is not torch.strided:
         gradient = gradient.to_dense()
-    if torch.is_grad_enabled() or kind_of(gradient).is_followed(gradient):
+    if torch.is_grad_enabled() or kind_of(gradient).is_tracked(gradient):
         return None, *_by_pytorch(request, inputs, gradient, needed[1:])
     return None, *reversed_call(request, inputs, gradient)
 
@@ -60,7 +60,7 @@ def _by_pytorch(
     request: Request, inputs: Sequence[Expression], gradient: Any, needed: Sequence[bool]
 ) -> list[Any]:
     """A move is linear, so its gradient is the same at zero as at the input, which is not kept."""
-    is_followed = torch.is_grad_enabled()
+    is_tracked = torch.is_grad_enabled()
     with torch.enable_grad():
         zeros = [
             torch.zeros(
@@ -72,5 +72,5 @@ def _by_pytorch(
             request._replace(x=tuple(zeros) if request.operation.takes_list else zeros[0])
         )
     wanted = [x for x in zeros if x.requires_grad]
-    found = iter(torch.autograd.grad(result, wanted, gradient, create_graph=is_followed))
+    found = iter(torch.autograd.grad(result, wanted, gradient, create_graph=is_tracked))
     return [next(found) if need else None for need in needed]

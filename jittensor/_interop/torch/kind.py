@@ -9,11 +9,11 @@ from jittensor._arrays.kinds import register
 from jittensor._arrays.operand import Operand, new_tuple
 from jittensor._arrays.transfer import argument_values
 from jittensor._call.call import Request
-from jittensor._call.scaling import FollowedScaling
+from jittensor._call.scaling import TrackedScaling
 from jittensor._devices.device import CPU
 from jittensor._devices.names import as_device
 from jittensor._dtypes import as_dtype, number_of
-from jittensor._geometry.views import imagined
+from jittensor._geometry.views import shape_only
 from jittensor._interop.lowering.low_precision import LOW_PRECISION
 from jittensor._interop.torch import private
 from jittensor._interop.torch.exchange import exchange
@@ -31,7 +31,7 @@ from jittensor_kernels import entry
 from jittensor_kernels.number import MINIFLOATS
 
 
-class FollowedKind(TorchKind):
+class TrackedKind(TorchKind):
     def __init__(self) -> None:
         super().__init__()
         self._whatever_grad = exchange(lambda: False)
@@ -47,13 +47,13 @@ class FollowedKind(TorchKind):
 
     argument = read
 
-    def is_followed(self, x: Any) -> bool:
+    def is_tracked(self, x: Any) -> bool:
         return self.read(x) is None
 
     def outline(self, x: Any) -> Operand:
         if not is_symbolic(x):
             return self.describe(x.detach() if x.requires_grad else x)
-        view = imagined(tuple(map(int, x.shape)), as_dtype(x.dtype))
+        view = shape_only(tuple(map(int, x.shape)), as_dtype(x.dtype))
         return Operand(view, None, CPU if x.is_meta else as_device(x.device), None)
 
     def hold(self, x: Any) -> Operand:
@@ -78,7 +78,7 @@ class FollowedKind(TorchKind):
     def stacked(self, nested: Any, like: Any) -> Any:
         return _stacked(nested, like.device)
 
-    def follow(self, request: Request) -> Any:
+    def defer_tracked(self, request: Request) -> Any:
         return self.defer(request, is_plain=False)
 
     def defer(self, request: Request, is_plain: bool = True) -> Any:
@@ -87,7 +87,7 @@ class FollowedKind(TorchKind):
         if entry.views(inputs, self._whatever_grad, True) is None:
             if operation.takes_list:
                 if not isinstance(x[0], torch.Tensor):
-                    return super().follow(request)
+                    return super().defer_tracked(request)
                 inputs = tuple([_as_tensor(each, x[0].device) for each in x])
                 request = request._replace(x=inputs)
             for each in inputs:
@@ -113,7 +113,7 @@ class SymbolKind(Kind):
     def argument(self, x: Any) -> None:
         return None
 
-    def is_followed(self, x: Any) -> bool:
+    def is_tracked(self, x: Any) -> bool:
         return True
 
     def stacked(self, nested: Any, like: Any) -> Any:
@@ -126,7 +126,7 @@ register(TracedSize, SymbolKind())
 def _is_linear(scaling: object, dtype: Any, x: Any) -> bool:
     """A float8 result saturates, so its gradient depends on the input."""
     number = number_of(as_dtype(x.dtype if dtype is None else dtype))
-    return type(scaling) is not FollowedScaling and number not in MINIFLOATS
+    return type(scaling) is not TrackedScaling and number not in MINIFLOATS
 
 
 def _as_tensor(x: Any, device: Any) -> Any:

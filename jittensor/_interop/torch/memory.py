@@ -19,7 +19,7 @@ from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View, span
 from jittensor._interop.torch import private
 from jittensor._interop.torch.exchange import exchange
-from jittensor._interop.torch.storage import alias_of, followed, keep
+from jittensor._interop.torch.storage import alias_of, keep, refreshed
 from jittensor_kernels import entry
 from jittensor_kernels.address import address_of
 from jittensor_kernels.memory_views import Opaque, opaque
@@ -55,7 +55,7 @@ class TorchKind(Kind):
             held = held._replace(owner=None)
         return held.frozen() if operand.readonly else held
 
-    current, lend = staticmethod(followed), staticmethod(keep)
+    current, lend = staticmethod(refreshed), staticmethod(keep)
 
     def destination(self, x: Any) -> Operand:
         check_writable(x)

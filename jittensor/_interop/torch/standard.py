@@ -64,7 +64,7 @@ def _standard(request: Request) -> Any:
 def _dtype_of_out(request: Request, arrays: Sequence[Array]) -> DType:
     if not isinstance(out := request.out, torch.Tensor):
         raise MismatchError(
-            f"out must be a PyTorch tensor while PyTorch follows the input, not {brief(out)}"
+            f"out must be a PyTorch tensor while PyTorch tracks the input, not {brief(out)}"
         )
     check_writable(out)
     check_one_device(str(arrays[0].device), str(out.device))

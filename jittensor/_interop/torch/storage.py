@@ -41,7 +41,7 @@ def alias_of(x: Any) -> Any:
     return alias
 
 
-def followed(held: Operand) -> Operand:
+def refreshed(held: Operand) -> Operand:
     view, tag, device, owner = held
     was = getattr(owner, "_jittensor", None)
     if was is None or not view.size:
