@@ -12,7 +12,7 @@ import jittensor as jt
 from jittensor_kernels.cpu import runtime
 from tests.cuda.moves import tier
 
-collect_ignore = [] if importlib.util.find_spec("torch") else ["pytorch"]
+collect_ignore = [] if importlib.util.find_spec("torch") else ["interop/torch"]
 
 # JAX would take most of the GPU in each test process.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

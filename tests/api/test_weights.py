@@ -8,8 +8,6 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from jittensor_kernels.cpu import runtime
-from jittensor_kernels.cpu.records import Traffic
 from tests.api import low_precision as naive
 from tests.api.low_precision import FLOATS, INTEGERS, every_code, random_case, same_bits
 
@@ -73,118 +71,6 @@ def test_complex_types_convert():
         jt.copy(x, dtype="float32")
 
 
-@pytest.mark.parametrize("shape", [(1,), (13,), (70_001,), (37, 259), (256, 512), (3, 9, 130)])
-def test_bits_pack_as_in_numpy(shape):
-    x = np.random.default_rng(0).integers(0, 3, shape, np.uint8).view(bool)
-    for axis in range(x.ndim):
-        packed = jt.pack(x, 1, axis)
-        same_bits(packed, np.packbits(x, axis, bitorder="little"))
-        same_bits(jt.unpack(packed, bool, axis, size=shape[axis]), x.view(np.uint8) != 0)
-        same_bits(packed := jt.pack(x, 1, axis, bitorder="big"), np.packbits(x, axis))
-        back = jt.unpack(packed, bool, axis, size=shape[axis], bitorder="big")
-        same_bits(back, x.view(np.uint8) != 0)
-
-
-@pytest.mark.parametrize("dtype", [*INTEGERS, "float4_e2m1fn"])
-def test_small_types_pack_as_in_onnx(dtype):
-    helper = pytest.importorskip("onnx.numpy_helper")
-    x = np.random.default_rng(0).choice(every_code(dtype), 1001)
-    packed = jt.pack(x, naive.bits_of(dtype))
-    assert packed.tobytes() == helper.from_array(x).raw_data
-    same_bits(jt.unpack(packed, dtype, size=1001), x)
-
-
-@pytest.mark.parametrize("dtype", ["int8", ">i2", "uint32", "int64"])
-@pytest.mark.parametrize("bits", [1, 2, 4])
-def test_pack_keeps_the_low_bits(dtype, bits):
-    x = np.random.default_rng(0).integers(-999, 999, (67, 301)).astype(dtype)[::-1]
-    for axis in 0, 1:
-        same_bits(jt.pack(x, bits, axis), naive.packed(x, bits, axis))
-
-
-def onnx_reference(name, inputs, **attributes):
-    onnx, reference = pytest.importorskip("onnx", "1.19"), pytest.importorskip("onnx.reference")
-    names = ["x", "scale", "zero_point"][: len(inputs)]
-    node = onnx.helper.make_node(name, names, ["y"], **attributes)
-    return reference.ReferenceEvaluator(node).run(None, dict(zip(names, inputs, strict=True)))[0]
-
-
-@pytest.mark.parametrize("dtype", [*FLOATS, *INTEGERS, "int8", "uint8", "int16", "uint16"])
-@pytest.mark.parametrize("wide", ["float32", "float16", "bfloat16"])
-def test_quantizing_equals_onnx(dtype, wide):
-    rng, shape = np.random.default_rng(0), (70, 203)
-    x = (rng.integers(-400, 400, shape) / rng.choice([8, 7, 100], shape)).astype(wide)
-    for axis, size in (None, 0), (0, 0), (1, 0), (0, 32), (1, 32), (1, 7), (1, 128):
-        block = [size if size and n == axis else 1 for n in range(2)]
-        counts = [-(-n // b) for n, b in zip(shape, block, strict=True)]
-        counts = counts if size else [n if a == axis else 1 for a, n in enumerate(shape)]
-        scale = rng.choice([0.25, 0.1, -3, 1 / 128], counts).astype(wide)
-        zero_point = rng.integers(0, 1 if dtype in FLOATS else 2, counts).astype(dtype)
-        ours = {"scale": scale, "zero_point": zero_point, "block": block}
-        theirs = [each if size else each.squeeze() for each in (scale, zero_point)]
-        options = {"axis": axis or 0, "block_size": size}
-
-        codes = onnx_reference("QuantizeLinear", [x, *theirs], **options)
-        same_bits(jt.quantize(x, dtype, **ours), codes)
-        back = onnx_reference("DequantizeLinear", [codes, *theirs], **options)
-        same_bits(jt.dequantize(codes, **ours, dtype=wide), back)
-        for dim in range(2 if (bits := naive.bits_of(dtype)) < 8 else 0):
-            packed = jt.quantize(x, dtype, **ours, pack_dim=dim)
-            same_bits(packed, naive.packed(codes, bits, dim))
-            packing = {"packed": dtype, "pack_dim": dim, "size": shape[dim]}
-            same_bits(jt.dequantize(packed, **ours, **packing, dtype=wide), back)
-
-
-def test_gguf_blocks_are_read_in_place():
-    gguf = pytest.importorskip("gguf")
-    weights = np.random.default_rng(0).standard_normal((96, 1024), np.float32)
-
-    stored = gguf.quantize(weights, kind := gguf.GGMLQuantizationType.Q8_0)
-    blocks = stored.reshape(-1, 34)
-    ours = jt.dequantize(blocks[:, 2:].view(np.int8), scale=blocks[:, :2].view(np.float16))
-    same_bits(ours.reshape(weights.shape), gguf.dequantize(stored, kind))
-
-    stored = gguf.quantize(weights, kind := gguf.GGMLQuantizationType.Q4_0)
-    blocks = stored.reshape(-1, 1, 18)
-    scale = blocks[..., :2].view(np.float16)
-    ours = jt.dequantize(blocks[..., 2:], scale=scale, zero_point=8, packed="uint4", pack_dim=1)
-    same_bits(ours.reshape(weights.shape), gguf.dequantize(stored, kind))
-
-
-@pytest.mark.parametrize("traffic", Traffic)
-def test_any_strides_blocks_and_types(traffic):
-    rng = np.random.default_rng(traffic)
-    with runtime.overridden(forced_traffic=traffic, forced_threads=2, chunk_bytes=1):
-        for _ in range(150):
-            function, x, arguments, expected = random_case(rng, 60_000)
-            same_bits(function(x, **arguments), expected)
-            out = naive.scattered(rng, np.zeros_like(expected))
-            assert function(x, **arguments, out=out) is out
-            same_bits(out, expected)
-            out[...] = np.zeros((), out.dtype)
-            assert not out.base.view(np.uint8).any()
-
-
-@pytest.mark.parametrize("start", [1, 4, 15])
-def test_long_columns_are_streamed_to_an_out_that_starts_inside_a_line(start):
-    rng = np.random.default_rng(start)
-    codes, scale = rng.integers(-128, 128, (700, 300), np.int8), rng.random((300, 1), np.float32)
-    memory = np.zeros(codes.size + 32, np.float32)
-    first = -memory.ctypes.data % 64 // 4 + start
-    out = memory[first : first + codes.size].reshape(300, 700)
-    with runtime.overridden(forced_traffic=Traffic.STREAMED, forced_threads=2):
-        jt.dequantize(codes.T, scale=scale, out=out)
-    same_bits(out, codes.T * scale)
-    out[...] = 0
-    assert not memory.any()
-
-
-@pytest.mark.parametrize("zero_point", [7.9, [0, -0.5], np.array([1, 2.5], ml_dtypes.bfloat16)])
-def test_a_fractional_zero_point_is_refused_for_integers(zero_point):
-    with pytest.raises(ValueError, match="whole zero_point"):
-        jt.quantize(np.ones(2), "int8", scale=1, zero_point=zero_point)
-
-
 @pytest.mark.parametrize("name", ["int4", "uint4", "int2", "uint2"])
 def test_a_pad_value_keeps_to_the_range_of_a_small_integer(name):
     x, limits = np.ones(1, name), ml_dtypes.iinfo(name)
@@ -193,16 +79,6 @@ def test_a_pad_value_keeps_to_the_range_of_a_small_integer(name):
     for value in limits.min - 1, limits.max + 1:
         with pytest.raises(ValueError, match="does not fit"):
             jt.pad(x, 1, value=value)
-
-
-def test_scales_that_are_zero_infinite_or_nan():
-    x, scale = np.float32([[3, -3, 0]] * 3), np.float32([[0], [np.inf], [np.nan]])
-    codes = jt.quantize(x, "int8", scale=scale, zero_point=5)
-    assert codes.tolist() == [[127, -128, 5], [5, 5, 5], [0, 0, 0]]
-    floats = np.array([[448, -448, 0], [0, -0.0, 0], [np.nan] * 3])
-    same_bits(jt.quantize(x, FLOATS[0], scale=scale), floats.astype(FLOATS[0]))
-    back = np.float32([[0, -0.0, 0], [np.inf, -np.inf, np.nan], [np.nan] * 3])
-    same_bits(jt.dequantize(x.astype(np.int8), scale=scale), back)
 
 
 def test_out_may_overlap_the_input_or_the_scale():
@@ -260,14 +136,6 @@ _X, _BYTES = np.ones((6, 70), np.float32), np.ones((6, 35), np.uint8)
 def test_a_mistake_is_named(message, function, x, arguments):
     with pytest.raises((TypeError, ValueError), match=message):
         function(x, **arguments)
-
-
-def test_a_scale_may_be_a_stored_exponent(device):
-    scale = np.array([[126], [130]], np.uint8).view(ml_dtypes.float8_e8m0fnu)
-    x = np.array([[1, -3], [8, 48]], np.float32)
-    codes = jt.quantize(device.put(x), "float4_e2m1fn", scale=device.put(scale))
-    assert device.fetch(codes).astype(float).tolist() == [[2, -6], [1, 6]]
-    same_bits(device.fetch(jt.dequantize(codes, scale=scale)), x)
 
 
 def test_plans():

@@ -45,7 +45,7 @@ def test_the_api_in_the_simulator():
     run_pytest(
         "tests/api",
         "tests/ops",
-        "tests/borders/test_protocols.py",
+        "tests/interop/test_protocols.py",
         "-k",
         "cuda",
         NUMBA_ENABLE_CUDASIM="1",

@@ -21,6 +21,6 @@ fi
 if [ $# = 0 ]; then
     # Older releases cannot take float8 through DLPack.
     set -- -m pytest -q -p no:cacheprovider -k "(torch or inductor) and not (cross and float8)" \
-        tests/test_conformance.py tests/api/test_frameworks.py tests/pytorch tests/interop
+        tests/test_conformance.py tests/interop
 fi
 PYTHONPATH=$PWD:$PWD/kernels exec "$home/bin/python" "$@"

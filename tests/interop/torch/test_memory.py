@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jittensor as jt
-from tests.borders.test_protocols import Producer
+from tests.interop.test_protocols import Producer
 
 torch = pytest.importorskip("torch")
 

@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 import jittensor as jt
-from tests.pytorch.cases import CASES, PER_ROW, assert_same, sample
+from tests.interop.torch.cases import CASES, PER_ROW, assert_same, sample
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 VIEWS = "alias", "detach", "permute", "select", "slice", "view"

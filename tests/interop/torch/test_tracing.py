@@ -12,7 +12,14 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import jittensor as jt
-from tests.pytorch.cases import CASES, SHAPE, WITHOUT_GRADIENTS, assert_same, every_case, sample
+from tests.interop.torch.cases import (
+    CASES,
+    SHAPE,
+    WITHOUT_GRADIENTS,
+    assert_same,
+    every_case,
+    sample,
+)
 
 
 def slow(value):

@@ -13,7 +13,7 @@ from jittensor._call.scaling import scaling_of
 from jittensor._geometry.views import repeated, windows
 from jittensor_kernels import entry
 from tests.api.support import arange
-from tests.dask_arrays.test_lazy import check, da, dask, on_this_thread, ragged  # noqa: F401
+from tests.interop.dask.test_lazy import check, da, dask, on_this_thread, ragged  # noqa: F401
 from tests.tools.checkout import run_python
 
 VIEWS = {
