@@ -1,6 +1,7 @@
 """Writes docs/api.md from the docstrings. Run it after changing one: `python docs/make_api.py`."""
 
 import inspect
+import operator
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ PAGE = Path(__file__).with_name("api.md")
 GROUPS = {
     "Functions": " ".join(MOVES),
     "Low precision": " ".join(LOW_PRECISION),
+    "Formats of weights": " ".join(f"weights.{name}" for name in jt.weights.__all__),
     "Tensors": "Tensor empty zeros from_buffer from_dlpack",
     "Layouts": "Layout",
     "Plans": "plan Plan Spec",
@@ -57,7 +59,7 @@ def prose(thing):
 
 
 def entry(name):
-    thing = getattr(jt, name)
+    thing = operator.attrgetter(name)(jt)
     yield f"### {name}\n\n`jt.{name}{signature(thing)}`\n\n{prose(thing)}"
     if inspect.isclass(thing) and thing is not jt.DeviceError:
         for member, value in inspect.getmembers(thing):

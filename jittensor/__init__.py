@@ -26,11 +26,15 @@ _ON_DEMAND = {
 """Where each name lives, but for the operations. A program loads only the parts that it uses."""
 
 __all__ = sorted(["__version__", *_FUNCTIONS, *(n for names in _ON_DEMAND.values() for n in names)])
+__all__ += ["weights"]
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'jittensor' has no attribute {name!r}")
+    if name == "weights":
+        with _loading():
+            return _importlib.import_module("jittensor.weights")
     homes = (module for module, names in _ON_DEMAND.items() if name in names)
     with _loading():
         _importlib.import_module("jittensor._libraries")

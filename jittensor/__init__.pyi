@@ -41,4 +41,5 @@ from jittensor._functions import to_layout as to_layout
 from jittensor._functions import unfold as unfold
 from jittensor._functions import unpack as unpack
 from jittensor._warmup import warmup as warmup
+from jittensor import weights as weights
 from jittensor._tensor.making import zeros as zeros

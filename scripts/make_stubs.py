@@ -118,7 +118,7 @@ def files():
     functions = exports({name: f"jittensor._ops.{name}" for name in FUNCTIONS})
     purpose = '"""Leads an editor from the overloads in the stub beside this to the docstrings."""'
     return {
-        PACKAGE / "__init__.pyi": NOTICE + exports(homes),
+        PACKAGE / "__init__.pyi": NOTICE + exports(homes | {"weights": "jittensor"}),
         PACKAGE / "_functions.py": f"{NOTICE}{purpose}\n\n{functions}",
         PACKAGE / "_functions.pyi": function_types(),
     }

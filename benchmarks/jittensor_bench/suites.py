@@ -9,6 +9,7 @@ from jittensor_bench import (
     busy,
     cpu,
     cuda,
+    formats,
     fused,
     in_place,
     latency,
@@ -192,7 +193,7 @@ def trials(
             name + suffix: partial(weights.trial, make, not suffix, scale)
             for suffix in ("", "_out")
             for name, make in weights.WEIGHTS.items()
-        }
+        } | {name: partial(weights.trial, make, True, scale) for name, make in formats.cases()}
     if suite == "startup":
         return {
             "import": latency.import_only,

@@ -23,7 +23,7 @@ class Recoding(NamedTuple):
     arrays: Sequence[Array]
     ours: Callable[..., Any]
     peers: dict[str, Sequence[Callable[..., Any]]]
-    """The first of NumPy's defines the right result."""
+    """The first idiom, run on NumPy's arrays, defines the right result."""
 
 
 def side_for(scale: float) -> int:
@@ -44,7 +44,7 @@ def is_expected(result: Any, expected: Array) -> bool:
 
 def trial(make: Callable[[int], Recoding], allocates: bool, scale: float) -> Trial:
     arrays, ours, peers = make(side_for(scale))
-    expected = peers["numpy"][0](np, *arrays)
+    expected = next(iter(peers.values()))[0](np, *arrays)
     nbytes = expected.nbytes + sum(x.nbytes for x in arrays)
 
     def calls(contender: str) -> list[Action]:
@@ -172,26 +172,11 @@ def from_int4(side: int) -> Recoding:
     )
 
 
-def _field(blocks: Any, dtype: str, offset: int, count: int) -> Any:
-    """View some items of each block of bytes, in an array or a Tensor."""
-    shape, strides = (len(blocks), 1, count), (blocks.shape[1], 0, np.dtype(dtype).itemsize)
-    return jt.from_buffer(blocks, shape, dtype, offset=offset, strides=strides)
-
-
 def from_gguf(name: str, side: int) -> Recoding:
     """A block is a float16 scale and 32 values. Of four bits, each byte has values n and n + 16."""
     is_packed = name == "Q4_0"
     stored = data.random_array((side * side // GROUP, 18 if is_packed else 34), "uint8")
     stored[:, :2].view(np.float16)[...] = data.random_array((len(stored), 1), "float16")
-
-    def ours(stored: Array, out: Any) -> Any:
-        out = None if out is None else out.reshape((len(out), 1 + is_packed, -1))
-        scale, codes = _field(stored, "float16", 0, 1), stored[:, None, 2:]
-        if is_packed:
-            y = jt.dequantize(codes, scale=scale, zero_point=8, packed="uint4", pack_dim=1, out=out)
-        else:
-            y = jt.dequantize(_field(stored, "int8", 2, GROUP), scale=scale, out=out)
-        return y.reshape((-1, GROUP))
 
     def by_hand(library: Any, stored: Any) -> Any:
         scale, codes = stored[:, :2].view(library.float16), stored[:, 2:]
@@ -205,7 +190,11 @@ def from_gguf(name: str, side: int) -> Recoding:
         rows = stored.reshape(side, -1)
         return gguf.dequantize(rows, gguf.GGMLQuantizationType[name]).reshape(-1, GROUP)
 
-    return Recoding((stored,), ours, {"numpy": [by_hand], "torch": [by_hand], "gguf": [with_gguf]})
+    return Recoding(
+        (stored,),
+        lambda stored, out: jt.weights.from_gguf(stored, name, out=out),
+        {"numpy": [by_hand], "torch": [by_hand], "gguf": [with_gguf]},
+    )
 
 
 def pack_nibbles(side: int) -> Recoding:

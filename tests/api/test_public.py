@@ -81,8 +81,20 @@ def public_names(thing):
     return {name for name in dir(thing) if not name.startswith("_")}
 
 
+def test_the_formats():
+    result = "dtype=None, out=None)"
+    assert {name: signature(getattr(jt.weights, name)) for name in public_names(jt.weights)} == {
+        "from_gguf": f"(data, kind, *, {result}",
+        "to_gguf": "(x, kind)",
+        "from_gptq": f"(qweight, qzeros, scales, g_idx=None, *, bits=4, zero_offset=1, {result}",
+        "from_awq": f"(qweight, qzeros, scales, *, {result}",
+        "from_nf4": f"(data, absmax, shape, *, block=64, {result}",
+        "from_nvfp4": f"(data, scale, global_scale, *, {result}",
+    }
+
+
 def test_the_namespace():
-    assert public_names(jt) == {*SIGNATURES, "DeviceError", "Plan"}
+    assert public_names(jt) == {*SIGNATURES, "DeviceError", "Plan", "weights"}
     assert set(jt.__all__) == public_names(jt) | {"__version__"}
     assert {name: signature(getattr(jt, name)) for name in SIGNATURES} == SIGNATURES
 
