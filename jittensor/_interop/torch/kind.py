@@ -99,7 +99,7 @@ class TrackedKind(TorchKind):
             is_plain
             and out is None
             and not operation.updates
-            and (scaling is None or _is_linear(scaling, dtype, inputs[0]))
+            and ((scaling is None and dtype is None) or _is_linear(scaling, dtype, inputs[0]))
             and operation.name not in LOW_PRECISION
             and not private.may_be_transforming()
         ):

@@ -109,6 +109,8 @@ def test_a_saturated_float8_has_no_gradient():
     x = torch.tensor([1.0, 300.0], requires_grad=True)
     jt.copy(x, dtype=torch.float8_e4m3fn, scale=2).float().sum().backward()
     assert x.grad.tolist() == [2, 0]
+    (found,) = torch.autograd.grad(jt.copy(x * 2, dtype=torch.float8_e4m3fn).float().sum(), x)
+    assert found.tolist() == [2, 0]
 
 
 def test_a_sparse_gradient():
