@@ -31,6 +31,7 @@ from jittensor._functions import repeat as repeat
 from jittensor._functions import repeat_interleave as repeat_interleave
 from jittensor._functions import reshape as reshape
 from jittensor._functions import roll as roll
+from jittensor._functions import rot90 as rot90
 from jittensor._functions import select as select
 from jittensor._stored.limit import set_memory_limit as set_memory_limit
 from jittensor_kernels.cpu.threads.count import set_num_threads as set_num_threads

@@ -19,6 +19,7 @@ from jittensor._ops.repeat import repeat as repeat
 from jittensor._ops.repeat_interleave import repeat_interleave as repeat_interleave
 from jittensor._ops.reshape import reshape as reshape
 from jittensor._ops.roll import roll as roll
+from jittensor._ops.rot90 import rot90 as rot90
 from jittensor._ops.select import select as select
 from jittensor._ops.stack import stack as stack
 from jittensor._ops.take_along_dim import take_along_dim as take_along_dim

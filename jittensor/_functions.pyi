@@ -387,6 +387,26 @@ def roll(
 ) -> Any: ...
 
 @overload
+def rot90(
+    x: object, k: SupportsIndex = 1, dims: Axes = (0, 1), *, out: Out, **common: Unpack[Converted],
+) -> Out: ...
+@overload
+def rot90(
+    x: Gives[Result], k: SupportsIndex = 1, dims: Axes = (0, 1), *, out: None = None,
+    **common: Unpack[Converted],
+) -> Result: ...
+@overload
+def rot90(
+    x: NumpyArray, k: SupportsIndex = 1, dims: Axes = (0, 1), *, out: None = None,
+    **common: Unpack[Converted],
+) -> NDArray[Any]: ...
+@overload
+def rot90(
+    x: AnyArray, k: SupportsIndex = 1, dims: Axes = (0, 1), *, out: None = None,
+    **common: Unpack[Converted],
+) -> Any: ...
+
+@overload
 def select(
     x: object, dim: Axis, index: SupportsIndex, *, out: Out, **common: Unpack[Converted],
 ) -> Out: ...

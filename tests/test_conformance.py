@@ -51,6 +51,7 @@ EXAMPLES = {
         lambda x: (x * ROWS[:, None]).transpose(2, 0, 1),
     ),
     "flip": Example(lambda f, x: f(x, (0, 2)), lambda x: x[::-1, :, ::-1]),
+    "rot90": Example(lambda f, x: f(x, 3, (2, 1)), lambda x: np.rot90(x, 3, (2, 1))),
     "to_layout": Example(lambda f, x: f(x, "NCW3c", source="NCW"), _blocked),
     "rearrange": Example(
         lambda f, x: f([x[0], x[2]], "n (h p) w -> (w n) p h", p=2),

@@ -9,6 +9,7 @@ MOVES = (
     "reshape",
     "permute",
     "flip",
+    "rot90",
     "to_layout",
     "rearrange",
     "index_select",

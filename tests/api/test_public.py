@@ -18,6 +18,7 @@ SIGNATURES = {
     "to_layout": f"(x, layout, *, source=None, sizes=None, {OPTIONS})",
     "rearrange": "(x, pattern, /, **axis_lengths)",
     "flip": f"(x, dims, *, {OPTIONS})",
+    "rot90": f"(x, k=1, dims=(0, 1), *, {OPTIONS})",
     "index_select": f"(x, dim, indices, *, {OPTIONS})",
     "concat": f"(arrays, dim=0, *, {OPTIONS})",
     "stack": f"(arrays, dim=0, *, {OPTIONS})",
