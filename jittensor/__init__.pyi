@@ -10,6 +10,7 @@ from jittensor._functions import concat as concat
 from jittensor._functions import copy as copy
 from jittensor._functions import dequantize as dequantize
 from jittensor._devices.names import devices as devices
+from jittensor._functions import diagonal as diagonal
 from jittensor._functions import dynamic_quantize as dynamic_quantize
 from jittensor._tensor.making import empty as empty
 from jittensor._functions import flip as flip

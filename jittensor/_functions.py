@@ -4,6 +4,7 @@
 from jittensor._ops.concat import concat as concat
 from jittensor._ops.copy import copy as copy
 from jittensor._ops.dequantize import dequantize as dequantize
+from jittensor._ops.diagonal import diagonal as diagonal
 from jittensor._ops.dynamic_quantize import dynamic_quantize as dynamic_quantize
 from jittensor._ops.flip import flip as flip
 from jittensor._ops.index_copy import index_copy as index_copy

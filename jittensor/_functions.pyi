@@ -100,6 +100,27 @@ def dequantize(
     dtype: DTypeLike | None = None, out: None = None,
 ) -> Any: ...
 
+@overload
+def diagonal(
+    x: object, offset: SupportsIndex = 0, dim1: Axis = 0, dim2: Axis = 1, *, out: Out,
+    **common: Unpack[Converted],
+) -> Out: ...
+@overload
+def diagonal(
+    x: Gives[Result], offset: SupportsIndex = 0, dim1: Axis = 0, dim2: Axis = 1, *,
+    out: None = None, **common: Unpack[Converted],
+) -> Result: ...
+@overload
+def diagonal(
+    x: NumpyArray, offset: SupportsIndex = 0, dim1: Axis = 0, dim2: Axis = 1, *, out: None = None,
+    **common: Unpack[Converted],
+) -> NDArray[Any]: ...
+@overload
+def diagonal(
+    x: AnyArray, offset: SupportsIndex = 0, dim1: Axis = 0, dim2: Axis = 1, *, out: None = None,
+    **common: Unpack[Converted],
+) -> Any: ...
+
 def dynamic_quantize(
     x: object, dtype: DTypeLike, *, block: Integers | None = None, method: Method = 'absmax',
     scale_dtype: DTypeLike = 'float32', pack_dim: Axis | None = None,

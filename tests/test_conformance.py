@@ -52,6 +52,7 @@ EXAMPLES = {
     ),
     "flip": Example(lambda f, x: f(x, (0, 2)), lambda x: x[::-1, :, ::-1]),
     "rot90": Example(lambda f, x: f(x, 3, (2, 1)), lambda x: np.rot90(x, 3, (2, 1))),
+    "diagonal": Example(lambda f, x: f(x, 1, 2, 1), lambda x: x.diagonal(1, 2, 1)),
     "to_layout": Example(lambda f, x: f(x, "NCW3c", source="NCW"), _blocked),
     "rearrange": Example(
         lambda f, x: f([x[0], x[2]], "n (h p) w -> (w n) p h", p=2),

@@ -10,6 +10,7 @@ MOVES = (
     "permute",
     "flip",
     "rot90",
+    "diagonal",
     "to_layout",
     "rearrange",
     "index_select",

@@ -19,6 +19,7 @@ SIGNATURES = {
     "rearrange": "(x, pattern, /, **axis_lengths)",
     "flip": f"(x, dims, *, {OPTIONS})",
     "rot90": f"(x, k=1, dims=(0, 1), *, {OPTIONS})",
+    "diagonal": f"(x, offset=0, dim1=0, dim2=1, *, {OPTIONS})",
     "index_select": f"(x, dim, indices, *, {OPTIONS})",
     "concat": f"(arrays, dim=0, *, {OPTIONS})",
     "stack": f"(arrays, dim=0, *, {OPTIONS})",
