@@ -58,6 +58,28 @@ def test_a_large_permute_in_place(library):
     same(result.ravel(), values.transpose(0, 2, 1).ravel())
 
 
+MAKES_A_RESULT = {
+    "pad": lambda x: jt.pad(x, 2, value=7),
+    "roll": lambda x: jt.roll(x, (1, 2), (0, 1)),
+    "stack": lambda x: jt.stack([x, x], 1),
+    "index_select": lambda x: jt.index_select(x, 0, [3, 1, 1]),
+    "to_layout": lambda x: jt.to_layout(x, "HW8w", source="HW"),
+    "dynamic_quantize's codes": lambda x: jt.dynamic_quantize(x, "int8", block=(1, 4)).codes,
+    "dynamic_quantize's scale": lambda x: jt.dynamic_quantize(x, "int8", block=(1, 4)).scale,
+}
+
+
+@pytest.mark.parametrize("name", MAKES_A_RESULT)
+def test_a_replay_makes_a_result_from_the_input_as_it_then_is(library, name):
+    function, results = MAKES_A_RESULT[name], []
+    x, later = library.put(VALUES), library.put(VALUES * -2)
+    function(x)
+    replay = library.captured(lambda: results.append(function(x)))
+    library.assign(x, later)
+    replay()
+    same(library.get(results[0]), function(VALUES * -2))
+
+
 @only("fake")
 def test_a_graph_keeps_a_temporary_only_if_its_allocator_does_not(library):
     x, kept = library.put(VALUES), runtime.gpu(0)._captured
