@@ -20,7 +20,7 @@ if [ ! -e "$home/ready" ]; then
 fi
 if [ $# = 0 ]; then
     # Older releases cannot take float8 through DLPack.
-    set -- -m pytest -q -p no:cacheprovider -k "(torch or inductor) and not (cross and float8)" \
+    set -- -m pytest -q -p no:cacheprovider -k "torch and not (cross and float8)" \
         tests/test_conformance.py tests/interop
 fi
 PYTHONPATH=$PWD:$PWD/kernels exec "$home/bin/python" "$@"

@@ -1,12 +1,10 @@
 """Under `torch.compile`, a call gives what it gives eagerly, errors included."""
 
 import pytest
+import torch
 
 import jittensor as jt
-
-torch = pytest.importorskip("torch")
-
-from tests.interop import programs  # noqa: E402
+from tests.interop.torch import programs
 
 BACK_ENDS = ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)]
 each_back_end = pytest.mark.parametrize("backend", BACK_ENDS)

@@ -1,6 +1,6 @@
 """Short random programs of our calls, mixed with PyTorch's operators and writes to shared memory.
 
-    python -m tests.interop.programs BACKEND FIRST_SEED LAST_SEED
+    python -m tests.interop.torch.programs BACKEND FIRST_SEED LAST_SEED
 
 compares many of them under `torch.compile` with their eager runs, and prints those that differ.
 """

@@ -9,12 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import jittensor as jt
-
-torch = pytest.importorskip("torch")
-
-from jittensor._interop.torch import private  # noqa: E402
+from jittensor._interop.torch import private
 
 SOURCE = Path(private.__file__).read_text(encoding="utf-8")
 NAMES = [

@@ -3,10 +3,10 @@
 import io
 
 import pytest
+import torch
 
 import jittensor as jt
 
-torch = pytest.importorskip("torch")
 runtime = pytest.importorskip("onnxruntime")
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
