@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from jittensor._call.call import call
 from jittensor._dtypes import DType
@@ -94,7 +95,10 @@ class _Stored(_SameGradient):
         # it. It keeps an empty flip, unlike a clone, and gives the input of `as_strided` a buffer.
         # Loops that go over that buffer in one order are still fused.
         x = dense(x.flip(()))
-        return torch.as_strided_copy(x, x.shape, x.stride())
+        if free_unbacked_symbols(x.shape):  # Inductor cannot fix strides that depend on data.
+            return x
+        # Not `as_strided_copy`, whose input Inductor may store in another order.
+        return x.as_strided(x.shape, x.stride()).clone()
 
 
 class _Copied(_SameGradient):

@@ -61,6 +61,21 @@ def test_types_that_inductor_has_few_kernels_for(backend):
     assert_as_eager(model, backend, *map(x.to, types), x[:2] * 7, torch.tensor([3, 1]))
 
 
+@pytest.mark.slow
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
+def test_a_result_is_dense_whatever_order_inductor_prefers():
+    def model(x, weight, counts):
+        planes = jt.permute(x, (0, 3, 1, 2))
+        return (
+            jt.flip(torch.conv2d(planes, weight), 1) + 1,
+            jt.copy(x, dim_order=(3, 1, 0, 2)) + 1,
+            jt.repeat_interleave(x.permute(3, 2, 1, 0), counts, 3) + 1,
+        )
+
+    x, weight = torch.arange(640.0).reshape(2, 4, 5, 16), torch.ones(16, 16, 1, 1)
+    assert_as_eager(model, "inductor", x, weight.cumsum(0), torch.tensor([2, 3]))
+
+
 @each_back_end
 def test_no_rounding_is_skipped(backend):
     def model(x, short, scale):
