@@ -55,12 +55,17 @@ def _converted(value: Any, dtype: DType) -> NDArray[Any]:
         if int(given.min()) < low or int(given.max()) > high:
             raise ValueError(f"{brief(value)} does not fit in {dtype}, which holds {low} to {high}")
     with np.errstate(all="ignore"):
-        if dtype.name.startswith("float8") and not np.isinf(np.float32("inf").astype(dtype)):
+        if dtype.itemsize == 1 and _lacks_infinity(dtype):
             import ml_dtypes  # The dtype is one of its own, so it is loaded already.
 
             highest = float(ml_dtypes.finfo(dtype).max)
             given = np.array(given.astype(np.float64).clip(-highest, highest))
         return given.astype(dtype, order="C")
+
+
+def _lacks_infinity(dtype: DType) -> bool:
+    is_float8 = dtype.type.__name__.startswith("float8")
+    return is_float8 and not np.isinf(np.float32("inf").astype(dtype))
 
 
 def _loses_nan(values: NDArray[Any], dtype: DType) -> bool:

@@ -19,17 +19,21 @@ from jittensor._ops.dequantize import dequantize
 from jittensor._ops.pack import pack
 from jittensor._ops.stack import stack
 from jittensor._ops.unpack import unpack
+from jittensor._tensor.making import empty
 from jittensor._tensor.tensor import Tensor
 from jittensor.weights._results import BYTE, Steps, bands, float_dtype, outline, result_of, viewed
 
-BAND_VALUES = 1 << 22
-"""So many are read at a time, which bounds the temporaries and keeps them in the shared cache."""
+BAND_VALUES = 1 << 24
+"""So many are read at a time, which bounds the temporaries."""
 
 Fields = tuple[Tensor, dict[str, Any]]
 
 _IQ4_VALUES = np.array(
     [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113], "f4"
 )
+
+_Q3_VALUES = np.array([(code & 3) - (0 if code & 16 else 4) for code in range(256)], "f4")
+"""Two low bits, less 4 unless the high bit is set."""
 
 MXFP4_VALUES = np.array([0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12], "f4")
 MXFP4_SCALES = np.ldexp(np.float32(1), np.arange(256) - 128)
@@ -40,16 +44,26 @@ def _half(blocks: Tensor, at: int) -> Tensor:
     return viewed(blocks[:, at : at + 2], "<f2")
 
 
-def _codes(stored: Tensor, bits: int, run: int) -> Tensor:
+def _codes(stored: Tensor, bits: int, run: int, out: Tensor | None = None) -> Tensor:
     """Each `run` bytes hold so many codes in their lowest bits, then as many above, and so on."""
+    dtype = as_dtype("bool" if bits == 1 else f"uint{bits}")
+    out = (
+        out
+        if out is not None
+        else empty((len(stored), stored.shape[1] * 8 // bits), BYTE, device=stored.device)
+    )
     runs = stored.reshape(len(stored), -1, 1, run)
-    codes = unpack(runs, "bool" if bits == 1 else f"uint{bits}", 2).reshape(len(stored), -1)
-    return viewed(codes, BYTE)
+    unpack(runs, dtype, 2, out=viewed(out, dtype).reshape(len(stored), -1, 8 // bits, run))
+    return out
 
 
-def _joined(low: Tensor, high: Tensor, bits: int = 4) -> Tensor:
-    """Return `low | high << bits`."""
-    joined: Tensor = pack(stack([low, high]), bits, 0)
+def _joined(low: tuple[Tensor, int, int], high: tuple[Tensor, int, int]) -> Tensor:
+    """Return `low | high << 4`, given the arguments of `_codes` for each."""
+    stored, bits, _ = low
+    halves = empty((2, len(stored), stored.shape[1] * 8 // bits), BYTE, device=stored.device)
+    _codes(*low, halves[0])
+    _codes(*high, halves[1])
+    joined: Tensor = pack(halves, 4, 0)
     return joined[0]
 
 
@@ -62,12 +76,12 @@ def _q4_1(b: Tensor) -> Fields:
 
 
 def _q5_0(b: Tensor) -> Fields:
-    codes = _joined(_codes(b[:, 6:], 4, 16), _codes(b[:, 2:6], 1, 1))
+    codes = _joined((b[:, 6:], 4, 16), (b[:, 2:6], 1, 1))
     return codes, {"scale": _half(b, 0), "zero_point": 16}
 
 
 def _q5_1(b: Tensor) -> Fields:
-    codes = _joined(_codes(b[:, 8:], 4, 16), _codes(b[:, 4:8], 1, 1))
+    codes = _joined((b[:, 8:], 4, 16), (b[:, 4:8], 1, 1))
     return codes, {"scale": _half(b, 0), "bias": _half(b, 2)}
 
 
@@ -90,10 +104,10 @@ def _q2_k(b: Tensor) -> Fields:
 
 
 def _q3_k(b: Tensor) -> Fields:
-    codes = _joined(_codes(b[:, 32:96], 2, 32), _codes(b[:, :32], 1, 32), 2)
-    scales = _joined(_codes(b[:, 96:104], 4, 8), _codes(b[:, 104:108], 2, 4))
+    codes = _joined((b[:, 32:96], 2, 32), (b[:, :32], 1, 32))
+    scales = _joined((b[:, 96:104], 4, 8), (b[:, 104:108], 2, 4))
     scale = dequantize(scales, scale=_half(b, 108), zero_point=32)
-    return codes, {"scale": scale, "zero_point": 4}
+    return codes, {"scale": scale, "codebook": _Q3_VALUES}
 
 
 def _six_bit_groups(b: Tensor) -> dict[str, Tensor]:
@@ -101,8 +115,9 @@ def _six_bit_groups(b: Tensor) -> dict[str, Tensor]:
 
     Their top two bits complete the other four of each, whose low four bits are in bytes 12 to 15.
     """
-    low = concat([_codes(b[:, 4:12], 4, 8)[:, :8], _codes(b[:, 12:16], 4, 4)], 1)
-    fours = _joined(low, _codes(b[:, 4:12], 2, 8)[:, 16:]).reshape(-1, 2, 2, 4)
+    first, last = _codes(b[:, 4:12], 4, 8), _codes(b[:, 12:16], 4, 4)
+    low, high = concat([first[:, :8], last], 1), _codes(b[:, 4:12], 2, 8)[:, 16:]
+    fours = pack(stack([low, high]), 4, 0).reshape(-1, 2, 2, 4)
     return _scaled_groups(fours[:, :, 0].reshape(-1, 8), fours[:, :, 1].reshape(-1, 8), b)
 
 
@@ -111,11 +126,11 @@ def _q4_k(b: Tensor) -> Fields:
 
 
 def _q5_k(b: Tensor) -> Fields:
-    return _joined(_codes(b[:, 48:], 4, 32), _codes(b[:, 16:48], 1, 32)), _six_bit_groups(b)
+    return _joined((b[:, 48:], 4, 32), (b[:, 16:48], 1, 32)), _six_bit_groups(b)
 
 
 def _q6_k(b: Tensor) -> Fields:
-    codes = _joined(_codes(b[:, :128], 4, 64), _codes(b[:, 128:192], 2, 32))
+    codes = _joined((b[:, :128], 4, 64), (b[:, 128:192], 2, 32))
     scale = dequantize(viewed(b[:, 192:208], np.int8), scale=_half(b, 208))
     return codes, {"scale": scale, "zero_point": 32}
 
@@ -125,7 +140,7 @@ def _iq4_nl(b: Tensor) -> Fields:
 
 
 def _iq4_xs(b: Tensor) -> Fields:
-    scales = _joined(_codes(b[:, 4:8], 4, 1), _codes(b[:, 2:4], 2, 1))
+    scales = _joined((b[:, 4:8], 4, 1), (b[:, 2:4], 2, 1))
     scale = dequantize(scales, scale=_half(b, 0), zero_point=32)
     return _codes(b[:, 8:], 4, 16), {"scale": scale, "codebook": _IQ4_VALUES}
 
@@ -215,7 +230,7 @@ def _read(name: str, result: Tensor, blocks: Tensor) -> None:
     values, _, layout = KINDS[name]
     for band in bands(len(blocks), BAND_VALUES // values):
         codes, options = layout(blocks[band])
-        if "codebook" in options:  # These need no check against the codebook's length.
+        if len(options.get("codebook", ())) == 16:  # As uint4, they need no check against that.
             codes = viewed(codes, as_dtype("uint4"))
         dequantize(
             codes, **options, block=(1, values // options["scale"].shape[1]), out=result[band]

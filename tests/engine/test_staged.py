@@ -11,10 +11,11 @@ from jittensor_kernels.move import (
     ITEMSIZES,
     NUMBERS,
     Conversion,
+    Formula,
     Gather,
     Loop,
     Move,
-    conversions_of_lanes,
+    quantized_conversions,
 )
 from tests.engine.moves import COEFS, INDICES, SRC, check
 
@@ -40,8 +41,10 @@ def test_routes_use_the_listed_leaves_and_all_of_them():
         for *fields, each in itertools.product(NUMBERS, NUMBERS, *flags)
         for leaf in route(Conversion(*fields), each)
     }
-    pairs = itertools.product(conversions_of_lanes(), (False, True))
+    pairs = itertools.product(quantized_conversions(), (False, True))
     used |= {leaf for conversion, each in pairs for leaf in route(conversion, each)}
+    for src, dst, each in itertools.product(("int64", "uint64"), NUMBERS, (False, True)):
+        used |= set(route(Conversion(src, dst, scaled=True, formula=Formula.EXACT), each))
     assert used == set(leaves())
     assert len(route(FUSED, True)) == 1 < len(route(CHAINED, True))
 

@@ -55,6 +55,20 @@ def test_gpt2_weights(tmp_path):
     assert written["h.0.mlp.c_fc.weight"].shape == (200, 32)
 
 
+@pytest.mark.slow
+def test_any_checkpoint_is_converted(tmp_path):
+    torch, files = map(pytest.importorskip, ("torch", "safetensors.torch"))
+    kept = {"steps": torch.tensor(7), "empty": torch.ones(0, 4), "norm": torch.ones(3).bfloat16()}
+    files.save_file({"odd": torch.randn(130, 35).bfloat16(), **kept}, tmp_path / "any.safetensors")
+    printed = output_of(
+        "examples/gpt2_weights.py", tmp_path, "--model", tmp_path / "any.safetensors"
+    )
+    assert printed.count("same result") == 4
+    written = files.load_file(tmp_path / "any-int4.safetensors")
+    assert (written["odd"].shape, written["odd_scale"].shape) == ((130, 18), (130, 2))
+    assert all(torch.equal(written[name], x) for name, x in kept.items())
+
+
 def test_batches():
     pytest.importorskip("skimage")
     assert output_of("examples/batches.py", "--batches", 1).count("same result") == 2
