@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 
 import jittensor as jt
-from jittensor_bench import busy, in_place, suites
+from jittensor_bench import busy, in_place, numba_jobs, suites
 from jittensor_bench.command import PEERS, installed_peers
 from jittensor_bench.measure import OURS, OURS_ON_TORCH, WrongResultError, checked_seconds
 from jittensor_kernels.cuda.runtime import is_simulated
@@ -86,6 +86,9 @@ track_gathers = _benchmark("gathers", rivals=("numpy", "torch", "opencv"))
 track_in_place = _benchmark("in_place", rivals=("numpy", "fastremap", in_place.COPY))
 track_autograd = _benchmark("autograd", rivals=("torch",))
 track_weights = _benchmark("weights", rivals=("numpy", "torch", "gguf", "copy"))
+track_njit = _benchmark("njit", rivals=("numba", numba_jobs.FROM_PYTHON))
+track_elementwise = _benchmark("elementwise", rivals=("numpy", "torch", "numexpr", "numba"))
+track_hptt = _benchmark("hptt", rivals=("copy",))
 track_calls = _benchmark("calls", rivals=("numpy", "torch"))
 track_startup = _benchmark("startup", rivals=("import numpy", "import numba"))
 

@@ -14,6 +14,7 @@ GROUPS = {
     "Functions": " ".join(MOVES),
     "Low precision": " ".join(LOW_PRECISION),
     "Formats of weights": " ".join(f"weights.{name}" for name in jt.weights.__all__),
+    "Your own function": "elementwise",
     "Tensors": "Tensor empty zeros from_buffer from_dlpack",
     "Layouts": "Layout",
     "Plans": "plan Plan Spec",

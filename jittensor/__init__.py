@@ -5,6 +5,7 @@ methods return views wherever a view exists.
 """
 
 import importlib as _importlib
+import sys as _sys
 
 from jittensor._ops import FUNCTIONS as _FUNCTIONS
 from jittensor._version import __version__ as __version__
@@ -12,6 +13,7 @@ from jittensor_kernels.forks import loading as _loading
 
 _ON_DEMAND = {
     "jittensor._devices.names": ("devices",),
+    "jittensor._elementwise.function": ("elementwise",),
     "jittensor._geometry.layout": ("Layout",),
     "jittensor._plan": ("Plan", "plan"),
     "jittensor._spec": ("Spec",),
@@ -47,7 +49,12 @@ def __getattr__(name: str) -> object:
         stubs.put_in_graph(thing)
     elif not isinstance(thing, type):
         stubs.keep_out_of_graph(thing)
-    return globals().setdefault(name, thing)
+    thing = globals().setdefault(name, thing)
+    # Numba finds an installed package's extension by itself, but not that of a bare checkout.
+    if hasattr(_sys.modules.get("numba"), "njit"):
+        with _loading():
+            _importlib.import_module("jittensor._numba").register_late()
+    return thing
 
 
 def __dir__() -> list[str]:

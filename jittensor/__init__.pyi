@@ -12,6 +12,7 @@ from jittensor._functions import dequantize as dequantize
 from jittensor._devices.names import devices as devices
 from jittensor._functions import diagonal as diagonal
 from jittensor._functions import dynamic_quantize as dynamic_quantize
+from jittensor._elementwise.function import elementwise as elementwise
 from jittensor._tensor.making import empty as empty
 from jittensor._functions import flip as flip
 from jittensor._tensor.making import from_buffer as from_buffer

@@ -25,6 +25,9 @@ PEERS = {
         "jax": ["jax"],
         "opencv": ["cv2"],
         "fastremap": ["fastremap"],
+        "numba": ["numba"],
+        "numexpr": ["numexpr"],
+        "inductor": ["torch"],
     },
     "cuda": {"torch": ["torch"], "torch.compile": ["torch"], "cupy": ["cupy"]},
 }

@@ -11,6 +11,8 @@ TITLES = {
     "torch": "PyTorch",
     "onnxruntime": "ONNX Runtime",
     "jax": "JAX",
+    "numba": "Numba",
+    "inductor": "torch.compile",
     "opencv": "OpenCV",
     "cupy": "CuPy",
     "copy": "plain copy",

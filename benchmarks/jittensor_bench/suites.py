@@ -14,6 +14,7 @@ from jittensor_bench import (
     in_place,
     latency,
     mixed,
+    numba_jobs,
     routines,
     service,
     transforms,
@@ -72,6 +73,13 @@ SUITES = {
         "float8, 4-bit and packed weights of 4096x4096, allocating the result or with out=",
         peers=(*ARRAY_LIBRARIES, "gguf"),
     ),
+    "njit": Suite("our calls inside a user's njit function", TimeTable, ("numba",)),
+    "elementwise": Suite(
+        "a user's function fused into a move",
+        TimeTable,
+        (*ARRAY_LIBRARIES, "numexpr", "numba", "inductor", "jax"),
+    ),
+    "hptt": Suite("out = a * x.transpose(...) + b * out, on ttc57's shapes", peers=("numpy",)),
     "allocating": Suite("the everyday permutes, allocating the result"),
     "consumer": Suite("a mid-sized permute, then a read of its result"),
     "calls": Suite("the time of a small call", TimeTable),
@@ -184,6 +192,8 @@ def trials(
             "permute_3x4x5_unseen": partial(latency.unseen, latency.restrided_arrays),
             "permute_new_shape": partial(latency.unseen, latency.reshaped_arrays),
         }
+    if suite in numba_jobs.SUITES:
+        return {name: partial(make, scale) for name, make in numba_jobs.SUITES[suite].items()}
     if suite == "autograd":
         return {
             name: partial(autograd.trial, layer, scale) for name, layer in autograd.LAYERS.items()

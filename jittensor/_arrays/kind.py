@@ -73,6 +73,13 @@ class Kind:
         """Return the result of a whole `Request`, some other way than by running it now."""
         raise NotImplementedError
 
+    def defer_elementwise(self, function: Any, arrays: Any, out: Any, dtype: Any) -> Any:
+        """Return the result of `elementwise`, for an input that `read` would not give."""
+        raise TypeError(
+            "elementwise needs the arrays' memory, so it has no gradient and cannot be traced, "
+            "exported or planned: pass detach() of a tensor that requires grad, and call it eagerly"
+        )
+
     def defer_tracked(self, request: Any) -> Any:
         """Return the result of a `Request` with an argument that is tracked."""
         raise TypeError(

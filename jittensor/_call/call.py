@@ -96,7 +96,7 @@ def call(
         return result
 
     if tag is not None and tag.blocked_sizes and not operation.zeroes_padding:
-        _zero_padding(result, tag, queue)
+        zero_block_padding(result, tag, queue)
     if out is None:
         return kind.result(result, tag, device, like)
     if dst is not out:
@@ -204,7 +204,7 @@ def check_one_device(*devices: str) -> None:
         )
 
 
-def _zero_padding(result: Any, tag: Tag, queue: Any) -> None:
+def zero_block_padding(result: Any, tag: Tag, queue: Any) -> None:
     if tag.is_padded:
         source = PIECES, (result,), functools.partial(zero_padding, tag=tag)
         entry.run(source, None, None, result, None, None, queue, True)

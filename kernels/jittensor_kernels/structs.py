@@ -15,7 +15,7 @@ VIEWED_OBJECT = 6
 """The word after a memoryview's header that `PyMemoryView_GET_BASE` reads."""
 
 MAX_RANK = 64
-OWNS_DATA, WRITEABLE = 0x4, 0x400
+OWNS_DATA, ALIGNED, WRITEABLE = 0x4, 0x100, 0x400
 HOLDS_OBJECTS = 0x01
 
 LARGE_TENSOR_BYTES = 4 << 20

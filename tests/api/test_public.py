@@ -42,6 +42,7 @@ SIGNATURES = {
     "pack_dim=-1, size=None, bitorder='little', dtype=None, out=None)",
     "normalize": "(x, layout, *, mean=0, std=1, source=None, sizes=None, value_range=None, "
     "swap_rb=False, out=None, dtype=None)",
+    "elementwise": "(function, *arrays, out=None, dtype=None)",
     "empty": MAKING,
     "zeros": MAKING,
     "from_dlpack": "(x, *, device=None, copy=None)",

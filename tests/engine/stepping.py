@@ -45,7 +45,7 @@ def scheduling_in_python():
 
     with (
         runtime.overridden(kernels=Words(table.ctypes.data), load=id(load)),
-        mock.patch.object(backend, "_native_execute", return_value=callback(EXECUTE)),
+        mock.patch.object(runtime, "execute", return_value=callback(EXECUTE)),
     ):
         yield
 

@@ -114,3 +114,8 @@ def test_a_cut_tflite_file_gets_a_message(length, message, tmp_path):
     assert process.returncode == 1
     assert process.stderr.startswith(str(path))
     assert message in process.stderr
+
+
+@pytest.mark.slow
+def test_heat_solver():
+    assert "same result" in output_of("examples/heat_solver.py", "--side", 100)

@@ -1,7 +1,6 @@
 """The CPU back end for moves made in Python. It hands them to the native engine."""
 
 import ctypes
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.explain import explain_phases
 from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.marshal import Marshalled
-from jittensor_kernels.cpu.records import Phase, Purpose, State, Traffic
+from jittensor_kernels.cpu.records import Caller, Phase, Purpose, State, Traffic
 
 _StateBytes = ctypes.c_char * State.nbytes
 
@@ -69,7 +68,7 @@ class CpuProgram:
             state.forced_traffic = self._traffic
         if processor:
             runtime.describe_processor(state, processor)
-        _native_execute()(ctypes.addressof(own), address_of(words), 0)
+        runtime.execute()(ctypes.addressof(own), address_of(words), 0, Caller.PYTHON)
 
 
 def _own_state(purpose: Purpose) -> tuple[Any, State]:
@@ -80,12 +79,6 @@ def _own_state(purpose: Purpose) -> tuple[Any, State]:
     return own, state
 
 
-@functools.cache
-def _native_execute() -> Callable[[int, int, int], int]:
-    """This kind of function keeps the GIL, and raises the exception that the engine sets."""
-    return ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 4)(runtime.entry_point()[0])
-
-
 class CpuBackend:
     def prepare(self, phases: Phases) -> CpuProgram:
         return CpuProgram(phases)
@@ -93,7 +86,7 @@ class CpuBackend:
     def load(self, first: int) -> None:
         """Load the kernels and start the threads for the entry's moves, and touch no buffer."""
         own, _ = _own_state(Purpose.LOAD)
-        _native_execute()(ctypes.addressof(own), first, 0)
+        runtime.execute()(ctypes.addressof(own), first, 0, Caller.PYTHON)
 
     def allocate(self, nbytes: int, stream: int = 0) -> HostMemory:
         owner = np.empty(nbytes + LINE, np.uint8)

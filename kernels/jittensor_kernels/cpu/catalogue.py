@@ -14,7 +14,8 @@ from jittensor_kernels.cpu.kernel import Kernel
 from jittensor_kernels.cpu.records import VARIANTS, Family
 
 ENTRY_POINTS = {
-    name: Kernel(f"entry.native.{name}") for name in ("run", "views", "pairs", "strided")
+    name: Kernel(f"entry.native.{name}")
+    for name in ("run", "views", "pairs", "strided", "compiled", "elementwise")
 }
 
 

@@ -31,6 +31,8 @@ class NativeMove(Record):
     """Whether `src` lies in the destination, where an earlier phase wrote."""
     only_checks: bool
     """Whether its one loop reads indices at `src`, to set the word at `dst` if one is invalid."""
+    function: int
+    """If it is not 0, this is an `ElementwiseMove`, and only `rereads` is set beside it."""
     src: int
     dst: int
     itemsize: int

@@ -33,6 +33,7 @@ class Family(enum.IntEnum):
     SCATTER = 10
     QUANTIZED = 11
     RANGES = 12
+    ELEMENTWISE = 13
 
 
 VARIANTS = 1 << 12
@@ -68,6 +69,17 @@ class Purpose(enum.IntEnum):
     """It loads the kernels that a run would need, and touches no buffer."""
     EXPLAIN = 2
     """It loads no family's kernel, and hands its first `Phase` to the state's `report`."""
+
+
+class Caller(enum.IntEnum):
+    """Who calls `execute`, which says what it may do with the GIL."""
+
+    PYTHON = 0
+    """It holds the GIL. A long run releases that, and looks for signals now and then."""
+    COMPILED = 1
+    """A user's Numba function. The GIL is taken only to call Python, and is never released."""
+    COMPILED_ALONE = 2
+    """The same, and the moves run on the caller's thread alone."""
 
 
 class Outcome(enum.IntEnum):
@@ -153,6 +165,8 @@ class Phase(Record):
     cost: int
     """Its time, as the bytes that a vector kernel would touch meanwhile."""
     threads: int
+    is_unbroken: bool
+    """Whether signal handlers must wait for its end, because it overwrites what it reads."""
 
 
 class Worker(Record):
@@ -241,6 +255,7 @@ class Workspace(Record):
     """The memory of one call: the caller's scratch, and blocks for records and tables."""
 
     state: State
+    caller: Caller
     openmp: OpenMP
     """Whose threads help in the place of our workers, or 0."""
     openmp_worker: int

@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from jittensor_kernels.cpu.catalogue import kernel_in
 from jittensor_kernels.cpu.compiler.loader import load
@@ -27,11 +27,17 @@ CHUNKS_BETWEEN_SIGNALS = 4096
 
 @functools.cache
 def entry_point() -> tuple[int, int]:
-    """Return the addresses of `execute(state, first_move, openmp) -> Outcome` and the state.
+    """Return the addresses of `execute(state, first_move, openmp, caller)` and of the state.
 
-    Call it with the GIL held. It may rewrite the moves into equivalent ones.
+    It may rewrite the moves into equivalent ones.
     """
     return _load(EXECUTE), state.address
+
+
+@functools.cache
+def execute() -> Callable[[int, int, int, int], int]:
+    """Return that function for Python. It keeps the GIL, and raises what the engine sets."""
+    return ctypes.PYFUNCTYPE(*[ctypes.c_int64] * 5)(entry_point()[0])
 
 
 @contextlib.contextmanager

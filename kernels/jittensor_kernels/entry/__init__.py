@@ -110,18 +110,24 @@ def _known() -> NDArray[np.int64]:
     return words
 
 
-def _builtin(name: str) -> Callable[..., Any]:
+def loaded(name: str) -> tuple[int, NDArray[np.int64]]:
+    """Return the address of a module of `entry.native`, and the `Known` record that it needs."""
     with loading():
         from jittensor_kernels.cpu import catalogue, runtime
         from jittensor_kernels.cpu.compiler import loader
     words = _known()
-    if name == "run":
+    if name in ("run", "compiled", "elementwise"):
         known = Known(address_of(words))
         known.execute, known.engine = runtime.entry_point()
+    return loader.load(catalogue.ENTRY_POINTS[name]), words
+
+
+def _builtin(name: str) -> Callable[..., Any]:
+    address, words = loaded(name)
     method = Words(permanent_words(4 * WORD))
     method[0], method[2] = permanent_words(WORD), _FASTCALL
     ctypes.memmove(method[0], name.encode(), len(name))
-    method[1] = loader.load(catalogue.ENTRY_POINTS[name])
+    method[1] = address
     new = c_api("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
     builtin: Callable[..., Any] = new(method.address, words, __name__)
     return builtin
@@ -136,3 +142,4 @@ def _on_demand(name: str) -> Callable[..., Any]:
 
 
 run, views, pairs, strided = map(_on_demand, ("run", "views", "pairs", "strided"))
+elementwise = _on_demand("elementwise")

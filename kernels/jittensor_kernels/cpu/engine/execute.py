@@ -21,8 +21,10 @@ from jittensor_kernels.cpu.records import (
     OPENMP_WORKER,
     PAGE_TOUCHER,
     POOL_CALLER,
+    SCHEDULER,
     SCRATCH_BYTES,
     SPARE_WORKSPACES,
+    Caller,
     Family,
     OpenMP,
     Outcome,
@@ -72,6 +74,9 @@ def _close_workspace(work: Workspace) -> None:
 @njit_inline
 def _schedule(work: Workspace, first: NativeMove) -> Phase:
     """Return the first phase."""
+    if first.function:
+        code = code_of(work, Family.ELEMENTWISE, SCHEDULER)
+        return Phase(call_function(code, work, first) if code else 0)
     state, move = work.state, first
     count, touched, shortest_item, interleave = 0, 0, PAGE, False
     while move.address:
@@ -107,7 +112,7 @@ def _start_threads(work: Workspace, phase: Phase) -> int:
     """Give each phase its threads, and return the code that leads them if any has several."""
     lead = 0
     while phase.address and not work.failed:
-        phase.threads = useful_threads(work, phase)
+        phase.threads = 1 if work.caller == Caller.COMPILED_ALONE else useful_threads(work, phase)
         if phase.threads > 1 and work.state.purpose != Purpose.EXPLAIN:
             phase.threads = ask_python(work, work.state.start_threads, phase.threads)
             if phase.threads > 1 and work.openmp.address:
@@ -120,15 +125,16 @@ def _start_threads(work: Workspace, phase: Phase) -> int:
 
 @njit_inline
 def _run(work: Workspace, phase: Phase, lead: int, fence: int) -> None:
+    has_gil = work.caller == Caller.PYTHON
     while phase.address:
         first = 0
         while first < phase.chunks:
             # Python sees Ctrl-C only while no thread is in the buffers.
-            if first and cpython.check_signals():
+            if first and has_gil and not phase.is_unbroken and cpython.check_signals():
                 work.failed = True
                 return
             stop = min(first + work.state.chunks_between_signals, phase.chunks)
-            thread = cpython.release_gil() if phase.cost >= GIL_BYTES else 0
+            thread = cpython.release_gil() if has_gil and phase.cost >= GIL_BYTES else 0
             if phase.threads == 1 or not call_function(lead, work, phase, first, stop):
                 for chunk in range(first, stop):
                     run_chunk(phase, chunk, work.scratch)
@@ -141,14 +147,14 @@ def _run(work: Workspace, phase: Phase, lead: int, fence: int) -> None:
 
 
 @njit_inline
-def _execute(state: State, first: NativeMove, openmp: OpenMP, fence: int) -> int:
+def _execute(state: State, first: NativeMove, openmp: OpenMP, caller: Caller, fence: int) -> int:
     if not first.address:
         return Outcome.DONE
     work = _open_workspace(state)
     if not work.address:
         cpython.raise_no_memory()
         return Outcome.RAISED
-    work.openmp, work.openmp_worker = openmp, 0
+    work.caller, work.openmp, work.openmp_worker = caller, openmp, 0
     phase = _schedule(work, first)
     lead = _start_threads(work, phase)
     if not work.failed:

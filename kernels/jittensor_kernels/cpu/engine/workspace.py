@@ -17,6 +17,7 @@ from jittensor_kernels.cpu.records import (
     RULES,
     SCHEDULER,
     VARIANTS,
+    Caller,
     Family,
     Job,
     Proposal,
@@ -84,12 +85,15 @@ def ask_python(work: Workspace, function: int, number: int) -> int:
     """Call a Python function from one integer to another, or return 0 after a failure."""
     if work.failed:
         return 0
-    argument = Words(_argument_space())
+    argument, lacks_gil = Words(_argument_space()), work.caller != Caller.PYTHON
+    gil = cpython.ensure_gil() if lacks_gil else 0
     argument[0] = cpython.new_integer(number)
     result = cpython.vectorcall(function, argument, 1, 0) if argument[0] else 0
     answer = cpython.integer_value(result) if result else 0
     cpython.decref(argument[0])
     cpython.decref(result)
+    if lacks_gil:
+        cpython.restore_gil(gil)
     work.failed = result == 0
     return answer
 

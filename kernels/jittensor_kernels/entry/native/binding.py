@@ -17,10 +17,12 @@ from jittensor_kernels.cpu.engine.walk import divide
 from jittensor_kernels.cpu.engine.workspace import clear
 from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.cpu.moves import BoundMove, NativeLoop, NativeMove
+from jittensor_kernels.cpu.records import Caller
 from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.mapped import may_be_mapped
 from jittensor_kernels.entry.native.objects import (
     array,
+    call_for_word,
     count_of,
     dtype_struct,
     entries,
@@ -80,6 +82,7 @@ class Binding(Record):
     """The address that stands for the first pair in a numbering."""
     openmp: int
     """That of the library whose arrays these are, or 0."""
+    caller: Caller
     passed_dtype: int
     """The source dtype that the next two fields are for."""
     conversion: int
@@ -95,7 +98,7 @@ def _narrow_pair(builder: Builder, address: Value) -> Value:
 
 
 @njit_inline
-def _reserve(binding: Binding, nbytes: int) -> int:
+def reserve_bytes(binding: Binding, nbytes: int) -> int:
     if binding.room + nbytes > binding.room_end:
         binding.block_bytes = GROWTH * binding.block_bytes + nbytes
         block = malloc(WORD + binding.block_bytes)
@@ -129,7 +132,7 @@ def pass_from(binding: Binding, dtype: int) -> bool:
     decref(found)
     if binding.conversion >> PAIR_SHIFT & 0xFF == WORD and not binding.narrow_pairs:
         count = _pair_count(binding)
-        binding.narrow_pairs = _reserve(binding, count * WORD)
+        binding.narrow_pairs = reserve_bytes(binding, count * WORD)
         if not binding.narrow_pairs:
             return False
         for number in range(count):
@@ -146,7 +149,7 @@ def new_move(binding: Binding, x: ArrayStruct, dst: int, depth: int, is_input: b
     if converts and x.dtype != binding.passed_dtype and not pass_from(binding, x.dtype):
         return BoundMove(0)
     # The parts of an item take up to two more loops, and the engine one.
-    move = BoundMove(_reserve(binding, BoundMove.nbytes + (depth + 3) * NativeLoop.nbytes))
+    move = BoundMove(reserve_bytes(binding, BoundMove.nbytes + (depth + 3) * NativeLoop.nbytes))
     if move.address:
         clear(move.address, BoundMove.nbytes)
         move.src, move.dst, move.loops = x.data, dst, NativeLoop(move[1].address)
@@ -304,3 +307,10 @@ def bind(
 @njit_inline
 def numbering_at(numbering: int) -> ArrayStruct:
     return array(numbering) if numbering else ArrayStruct(0)
+
+
+@njit_inline
+def execute(binding: Binding, first: NativeMove) -> bool:
+    """Run moves on the CPU. False means that an exception is set."""
+    known = binding.known
+    return call_for_word(known.execute, known.engine, first, binding.openmp, binding.caller) >= 0

@@ -17,7 +17,17 @@ from jittensor_kernels.cpu.engine.cpython import (
 )
 from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.record import WORD, Words
-from jittensor_kernels.structs import HEADER, TUPLE_HEADER, ArrayStruct, DtypeStruct, Known
+from jittensor_kernels.structs import (
+    ALIGNMENT,
+    HEADER,
+    MAX_RANK,
+    TUPLE_HEADER,
+    ArrayStruct,
+    DtypeStruct,
+    Known,
+)
+
+MAX_BYTES = 2**63 - 1 - ALIGNMENT
 
 new_tuple = c_function("PyTuple_New")
 as_tuple = c_function("PySequence_Tuple")
@@ -147,3 +157,23 @@ def new_view(
         decref(view)
         return 0
     return view
+
+
+@intrinsic
+def product(builder: Builder, first: Value, second: Value) -> Value:
+    """Multiply two sizes. The product is negative if one is, or if it overflows."""
+    outcome = builder.smul_with_overflow(first, second)
+    is_negative = builder.icmp_signed("<", builder.or_(first, second), I64(0))
+    is_bad = builder.or_(builder.extract_value(outcome, 1), is_negative)
+    return builder.select(is_bad, I64(-1), builder.extract_value(outcome, 0))
+
+
+@njit_inline
+def result_bytes(rank: int, shape: Words, itemsize: int) -> int:
+    """Return the size of an array, or -1 if NumPy could not make it."""
+    # An empty array still has strides, so its other axes count.
+    most, is_empty = itemsize if itemsize else 1, itemsize == 0
+    for axis in range(rank if rank <= MAX_RANK else 0):
+        most = product(most, shape[axis] if shape[axis] else 1)
+        is_empty |= shape[axis] == 0
+    return -1 if rank > MAX_RANK or not 0 <= most <= MAX_BYTES else 0 if is_empty else most

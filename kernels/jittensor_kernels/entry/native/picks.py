@@ -11,12 +11,12 @@ from jittensor_kernels.entry.native.binding import (
     add_loop,
     attach_pairs,
     coef_step,
+    execute,
     meets_result,
     new_move,
     split_items,
 )
 from jittensor_kernels.entry.native.objects import (
-    call_for_word,
     count_of,
     dtype_struct,
     rank_of,
@@ -62,7 +62,7 @@ def _check_in_engine(
     move.itemsize = dtype_struct(indices.dtype).itemsize
     move.index_number, move.bound = _index_number(indices), bound
     add_loop(move, count, step, 0, 0, 0)
-    if call_for_word(binding.known.execute, binding.known.engine, move, binding.openmp) < 0:
+    if not execute(binding, move):
         return Reason.RAISED
     return Reason.INDEX if verdict[0] else Reason.NONE
 

@@ -17,21 +17,19 @@ returns the result. Or it raises `Refusal`, and nothing is written. All but `sou
 
 from collections.abc import Callable
 
-from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.engine.cpython import (
     VOID,
     c_function,
     decref,
-    free,
     integer_value,
     new_integer,
     vectorcall,
 )
 from jittensor_kernels.cpu.engine.workspace import clear
 from jittensor_kernels.cpu.host import Host
-from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
-from jittensor_kernels.cpu.moves import BoundMove
+from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.simd.memory import stack_space
+from jittensor_kernels.entry.native.allocation import allocate, use_library_of
 from jittensor_kernels.entry.native.binding import (
     Binding,
     Part,
@@ -39,23 +37,25 @@ from jittensor_kernels.entry.native.binding import (
     pass_from,
 )
 from jittensor_kernels.entry.native.borders import bind_padded, bind_ragged, measure_ragged
-from jittensor_kernels.entry.native.mapped import may_be_mapped, needs_paging
+from jittensor_kernels.entry.native.lifetime import (
+    STACK_BYTES,
+    close_binding,
+    open_binding,
+    start_engine,
+    take_out,
+)
 from jittensor_kernels.entry.native.objects import (
     array,
     call_for_byte,
-    call_for_word,
     clear_error,
-    dict_entry,
     dtype_struct,
     entries,
     integers_of,
     kept,
     known_of,
     length,
-    new_array,
-    new_view,
     rank_of,
-    span,
+    result_bytes,
     tuple_of,
     type_of,
 )
@@ -68,15 +68,11 @@ from jittensor_kernels.entry.native.sources import (
     measure_join,
     pieces_of,
 )
-from jittensor_kernels.record import WORD, Record, Words, fields
+from jittensor_kernels.record import WORD, Record, Words
 from jittensor_kernels.structs import (
-    ALIGNMENT,
     HOLDS_OBJECTS,
-    LARGE_TENSOR_BYTES,
     MAX_RANK,
-    WRITEABLE,
     ArrayStruct,
-    Exchange,
     Known,
     PadMode,
     Reason,
@@ -84,9 +80,6 @@ from jittensor_kernels.structs import (
 )
 
 BARE = -1
-MAX_BYTES = 2**63 - 1 - ALIGNMENT
-STACK_BYTES = 4096
-FIRST_AT = fields(Binding)["first"][0]
 BOOL, SIGNED, UNSIGNED = b"biu"
 
 set_error = c_function("PyErr_SetObject", VOID)
@@ -121,15 +114,6 @@ class Attempt(Binding):
 
 
 attempt_space, part_space = stack_space(Attempt.nbytes), stack_space(Part.nbytes)
-
-
-@intrinsic
-def _product(builder: Builder, first: Value, second: Value) -> Value:
-    """Multiply two sizes. The product is negative if one is, or if it overflows."""
-    outcome = builder.smul_with_overflow(first, second)
-    is_negative = builder.icmp_signed("<", builder.or_(first, second), I64(0))
-    is_bad = builder.or_(builder.extract_value(outcome, 1), is_negative)
-    return builder.select(is_bad, I64(-1), builder.extract_value(outcome, 0))
 
 
 @njit_inline
@@ -208,115 +192,15 @@ def _choose_dtype(attempt: Attempt, given: Arguments) -> Reason:
 
 
 @njit_inline
-def _is_nested(x: ArrayStruct, itemsize: int) -> bool:
-    """Say whether each axis steps over all of the smaller ones, as almost every array's does."""
-    for axis in range(rank_of(x)):
-        covered, step = itemsize, abs(x.strides[axis])
-        for other in range(rank_of(x)):
-            if other != axis and abs(x.strides[other]) <= step:
-                covered += abs(x.strides[other]) * (x.shape[other] - 1)
-        if x.shape[axis] > 1 and step < covered:
-            return False
-    return True
-
-
-@njit_inline
-def _take_out(attempt: Attempt, given: Arguments, nbytes: int) -> Reason:
-    out, wanted, itemsize = array(given.out), attempt.wanted, dtype_struct(attempt.dtype).itemsize
-    if not out.flags & WRITEABLE:
-        return Reason.READ_ONLY
-    if rank_of(out) != wanted.rank:
-        return Reason.OUT_SHAPE
-    for axis in range(wanted.rank):
-        if out.shape[axis] != wanted.shape[axis]:
-            return Reason.OUT_SHAPE
-    if nbytes and given.checked == attempt.known.none:
-        if not _is_nested(out, itemsize):
-            return Reason.MAY_OVERLAP
-        attempt.out_low, attempt.out_high = span(
-            out.data, wanted.rank, out.shape, out.strides, itemsize
-        )
-    if attempt.minds_files and may_be_mapped(attempt.known, attempt.exchange, out):
-        attempt.out_may_be_mapped = attempt.any_may_be_mapped = True
-    attempt.result = kept(given.out)
-    return Reason.NONE
-
-
-@njit_inline
-def _new_tensor(attempt: Attempt, exchange: Exchange) -> int:
-    """Return a view whose base is a new tensor of another library's, or 0."""
-    known, wanted, words = attempt.known, attempt.wanted, Words(argument_space())
-    words[2], steps, step = dict_entry(exchange.own_dtypes, attempt.dtype), Words(axis_space()), 1
-    for axis in range(wanted.rank - 1, -1, -1):
-        steps[axis], step = step, step * wanted.shape[axis]
-    words[0] = tuple_of(wanted.rank, wanted.shape) if words[2] else 0
-    words[1] = tuple_of(wanted.rank, steps) if words[0] else 0
-    tensor = vectorcall(exchange.empty, words, 3, 0) if words[1] else 0
-    decref(words[0])
-    decref(words[1])
-    if not tensor:
-        return 0
-    storage = Words(Words(tensor + exchange.body_at)[0] + exchange.storage_at)[0]
-    data, rank, shape = Words(storage + exchange.start_at)[0], wanted.rank, wanted.shape
-    view = new_view(
-        known, known.ndarray_type, attempt.dtype, rank, shape, Words(0), data, WRITEABLE, tensor
-    )
-    decref(tensor)
-    return view
-
-
-@njit_inline
-def _allocate(attempt: Attempt, allocate: int, nbytes: int) -> int:
-    known, wanted, words = attempt.known, attempt.wanted, Words(argument_space())
-    if type_of(allocate) == known.tuple_type:
-        exchange, allocate = Exchange(integer_value(entries(allocate)[0])), entries(allocate)[1]
-        result = _new_tensor(attempt, exchange) if 0 < nbytes < LARGE_TENSOR_BYTES else 0
-        if result:
-            return result
-        clear_error()
-    if type_of(allocate) != known.int_type:
-        words[0], words[1] = tuple_of(wanted.rank, wanted.shape), attempt.dtype
-        result = vectorcall(allocate, words, 2, 0) if words[0] else 0
-        decref(words[0])
-        return result
-    # NumPy would give strings of no length one character, unless they are a view.
-    if nbytes < integer_value(allocate) and dtype_struct(attempt.dtype).itemsize:
-        return new_array(known, attempt.dtype, wanted.rank, wanted.shape)
-    words[0] = nbytes + ALIGNMENT
-    raw = new_array(known, known.uint8, 1, words)
-    if not raw:
-        return 0
-    data = (array(raw).data + ALIGNMENT - 1) & -ALIGNMENT
-    result = new_view(
-        known,
-        known.ndarray_type,
-        attempt.dtype,
-        wanted.rank,
-        wanted.shape,
-        Words(0),
-        data,
-        WRITEABLE,
-        raw,
-    )
-    decref(raw)
-    return result
-
-
-@njit_inline
 def _make_result(attempt: Attempt, given: Arguments) -> Reason:
-    wanted, itemsize = attempt.wanted, dtype_struct(attempt.dtype).itemsize
-    if wanted.rank > MAX_RANK:
+    wanted, known = attempt.wanted, attempt.known
+    nbytes = result_bytes(wanted.rank, wanted.shape, dtype_struct(attempt.dtype).itemsize)
+    if nbytes < 0:
         return Reason.TOO_BIG
-    # An empty array still has strides, so its other axes count.
-    most, is_empty = itemsize if itemsize else 1, itemsize == 0
-    for axis in range(wanted.rank):
-        most = _product(most, wanted.shape[axis] if wanted.shape[axis] else 1)
-        is_empty |= wanted.shape[axis] == 0
-    if not 0 <= most <= MAX_BYTES:
-        return Reason.TOO_BIG
-    if given.out != attempt.known.none:
-        return _take_out(attempt, given, 0 if is_empty else most)
-    attempt.result = _allocate(attempt, given.allocate, 0 if is_empty else most)
+    if given.out != known.none:
+        attempt.result = kept(given.out)
+        return take_out(attempt, array(given.out), wanted, nbytes * (given.checked == known.none))
+    attempt.result = allocate(attempt, wanted, given.allocate, nbytes)
     return Reason.NONE if attempt.result else Reason.RAISED
 
 
@@ -371,12 +255,8 @@ def _bind(attempt: Attempt, given: Arguments, numbering: int) -> Reason:
 
 @njit_inline
 def _start(attempt: Attempt, queue: int) -> Reason:
-    known = attempt.known
-    if attempt.any_may_be_mapped and needs_paging(known, attempt.first):
-        return Reason.NEEDS_PAGING
-    if queue == known.none:
-        outcome = call_for_word(known.execute, known.engine, attempt.first, attempt.openmp)
-        return Reason.RAISED if outcome < 0 else Reason.NONE
+    if queue == attempt.known.none:
+        return start_engine(attempt)
     words = Words(argument_space())
     words[0], words[1] = new_integer(attempt.first.address), attempt.result
     outcome = vectorcall(queue, words, 2, 0) if words[0] else 0
@@ -388,9 +268,7 @@ def _start(attempt: Attempt, queue: int) -> Reason:
 @njit_inline
 def _attempt(attempt: Attempt, given: Arguments) -> Reason:
     numbering = 0
-    if type_of(given.allocate) == attempt.known.tuple_type:
-        attempt.exchange = Exchange(integer_value(entries(given.allocate)[0]))
-        attempt.openmp = attempt.exchange.openmp
+    use_library_of(attempt, given.allocate)
     is_checked = given.checked != attempt.known.none and given.checked != attempt.known.false
     attempt.minds_files = given.queue == attempt.known.none and not is_checked
     if given.scaling != attempt.known.none:
@@ -422,18 +300,11 @@ def _refuse(attempt: Attempt, reason: Reason) -> None:
 def enter(bound: int, given: Arguments, _: int) -> int:
     attempt = Attempt(attempt_space())
     clear(attempt.address, Attempt.nbytes)
-    attempt.known, attempt.wanted = known_of(bound), Part(part_space())
+    open_binding(attempt, known_of(bound), move_space())
+    attempt.wanted = Part(part_space())
     attempt.wanted.rank, attempt.wanted.shape = 0, Words(shape_space() + 3 * WORD)
-    attempt.room, attempt.block_bytes = move_space(), STACK_BYTES
-    # `following` is a move's first field, so the first move is linked like every other.
-    attempt.room_end, attempt.last = (
-        attempt.room + STACK_BYTES,
-        BoundMove(attempt.address + FIRST_AT),
-    )
     reason = _attempt(attempt, given)
-    while attempt.blocks:
-        block, attempt.blocks = attempt.blocks, Words(attempt.blocks)[0]
-        free(block)
+    close_binding(attempt)
     if attempt.held:
         decref(attempt.held)
     if reason == Reason.NONE:
