@@ -56,4 +56,4 @@ if __name__ == "__main__":
     np.testing.assert_array_equal(solve(start, 0.5, 5), solve_plainly(start, 0.5, 5))
     ours = milliseconds(lambda: solve(start, 0.5, 5), runs=3)
     plain = milliseconds(lambda: solve_plainly(start, 0.5, 5), runs=3)
-    print(f"5 steps: jittensor {ours:.1f} ms, Numba {plain:.1f} ms, {plain / ours:.1f}x, same result")
+    print(f"jittensor {ours:.1f} ms, Numba {plain:.1f} ms, {plain / ours:.1f}x, same result")

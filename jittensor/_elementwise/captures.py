@@ -64,7 +64,7 @@ def _read_by(function: FunctionType, names: tuple[str, ...]) -> Iterator[object]
 
 
 def _key(value: Any, names: tuple[str, ...], callers: tuple[object, ...]) -> Hashable:
-    kind: Hashable = type(value)
+    kind: Any = type(value)
     if kind in _PLAIN:
         return kind, value
     if isinstance(value, float | complex):

@@ -53,7 +53,7 @@ def exported(
 
     while first:
         move: Any = _Fields(*_move_words.from_address(first))
-        first, loops = move.following, _loops(move.loops, move.depth)
+        first, loops = move.next, _loops(move.loops, move.depth)
         if move.rereads:
             source, src_offset = DESTINATION, move.src - destination
         elif move.is_constant:

@@ -148,8 +148,8 @@ class SourceForm(enum.IntEnum):
     `widths` has (before, after) for each axis, and `mode` is a `PadMode`. `border` is as for
     `RAGGED`, and is called in mode `CONSTANT` only.
     """
-    CUT = 7
-    """(form, arrays, cut): `cut(result)` lists (role, source, part of the result) pieces."""
+    PIECES = 7
+    """(form, arrays, pieces): `pieces(result)` lists (role, source, part of the result)."""
 
 
 class PadMode(enum.IntEnum):

@@ -181,7 +181,7 @@ def test_buffered_transpositions(item, thread_count, always_buffered):
 @pytest.mark.parametrize("item", [1, 2, 4, 8, 16])
 def test_a_buffered_unit_fits_its_tables_and_scratch(item, always_buffered):
     def fits(phase):
-        last = phase.following if phase.following.address else phase
+        last = phase.next if phase.next.address else phase
         job = BufferedJob(last.tasks.job.address)
         if job.family is Family.BUFFERED:
             assert job.strip_rows + 64 // item + job.rows_ahead <= 2 * MAX_ROWS

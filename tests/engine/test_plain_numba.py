@@ -21,7 +21,7 @@ def test_a_helper_can_be_called(as_python):
 
     memory = np.zeros(NativeMove.nbytes, np.uint8)
     move = NativeMove(memory.ctypes.data)
-    move.following = NativeMove(4096)
+    move.next = NativeMove(4096)
     assert (type(next_move(move)), next_move(move).address) == (NativeMove, 4096)
 
     from jittensor_kernels.cpu.engine.nests import positions

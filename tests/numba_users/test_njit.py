@@ -64,7 +64,7 @@ def test_generated_calls_give_the_results_and_errors_of_python(monkeypatch):
     monkeypatch.setattr(call_sites, "_call", lambda *args: left.append(1) or in_python(*args))
     for _ in range(1500):
         which, shape = rng.randrange(8), [rng.choice([0, 1, 2, 3, 3, 17, 40]) for _ in range(3)]
-        shape[0] = shape[0] or which == 6
+        shape[0] = shape[0] or int(which == 6)
         x, y = (scattered(rng, arena, shape, "f4") for arena in _arenas[:2])
         numbers = tuple(rng.sample([0, 1, 2] if rng.random() < 0.6 else range(-4, 4), 3))
         if which == 3:

@@ -17,7 +17,7 @@ def explain_phases(phase: Phase) -> str:
         threads = threads_for(phase.threads)
         lines.append(f"on {threads} thread{'s' * (threads > 1)} of the CPU")
         paragraphs.append("\n".join(lines))
-        phase = phase.following
+        phase = phase.next
     return "\nthen\n".join(paragraphs)
 
 
@@ -30,7 +30,7 @@ def _explain_tasks(phase: Phase) -> Iterator[str]:
         for _ in range(task.move_count):
             nest = _explain_loops(move if job.family is Family.DIRECT else job.move)
             yield "\n".join([words, nest, *steps])
-            move = move.following
+            move = move.next
 
 
 def _explain_job(job: Job) -> tuple[str, dict[str, Job]]:

@@ -26,7 +26,7 @@ class Marshalled:
         for moves in phases:
             for number, move in enumerate(move for move in moves if move.size * move.itemsize):
                 if last is not None:
-                    self._point(last, "following", _ITSELF, len(self._words) * WORD)
+                    self._point(last, "next", _ITSELF, len(self._words) * WORD)
                 last = len(self._words)
                 self._add(move, starts_phase=number == 0)
         self._template = np.array(self._words, np.int64)

@@ -24,7 +24,7 @@ class NativeLoop(Record):
 class NativeMove(Record):
     """A nest as it was given: not simplified, but never empty. Unused fields are 0."""
 
-    following: "NativeMove"
+    next: "NativeMove"
     starts_phase: bool
     """Whether it waits for all the moves before it."""
     rereads: bool

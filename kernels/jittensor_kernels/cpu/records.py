@@ -158,7 +158,7 @@ class Task(Record):
 class Phase(Record):
     """Tasks that run together."""
 
-    following: "Phase"
+    next: "Phase"
     tasks: Task
     task_count: int
     chunks: int

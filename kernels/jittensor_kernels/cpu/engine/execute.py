@@ -119,7 +119,7 @@ def _start_threads(work: Workspace, phase: Phase) -> int:
                 _use_openmp(work, phase)
             if phase.threads > 1:
                 lead = code_of(work, Family.CORE, POOL_CALLER)
-        phase = phase.following
+        phase = phase.next
     return lead
 
 
@@ -143,7 +143,7 @@ def _run(work: Workspace, phase: Phase, lead: int, fence: int) -> None:
             if thread:
                 cpython.take_gil(thread)
             first = stop
-        phase = phase.following
+        phase = phase.next
 
 
 @njit_inline

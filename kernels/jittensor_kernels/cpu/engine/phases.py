@@ -91,12 +91,12 @@ def phases_of(
     job, chunk_cost, batch_cost = Job(0), chunk_cost_for(work, touched), 0
     while move.address and not work.failed:
         if move.starts_phase and phase.task_count:
-            phase.following = Phase(reserve(work, Phase.nbytes))
+            phase.next = Phase(reserve(work, Phase.nbytes))
             if work.failed:
                 break
-            clear(phase.following, Phase.nbytes)
-            phase.following.tasks = phase.tasks[phase.task_count]
-            phase = phase.following
+            clear(phase.next, Phase.nbytes)
+            phase.next.tasks = phase.tasks[phase.task_count]
+            phase = phase.next
         before = job
         if is_direct(move, traffic):
             # That kernel reads the loops of the move in hand, so one job serves any number.

@@ -49,7 +49,7 @@ def run_job(
 def next_move(move: NativeMove) -> NativeMove:
     """Follow a list of moves. A long one lies in order in memory, and is fetched ahead."""
     prefetch(move.address + MOVES_AHEAD_BYTES & -LINE, 4 * LINE)
-    return move.following
+    return move.next
 
 
 @njit_inline

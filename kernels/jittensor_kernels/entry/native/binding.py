@@ -78,8 +78,8 @@ class Binding(Record):
     pairs: ArrayStruct
     narrow_pairs: int
     """The same as float32, once they are needed."""
-    numbers: int
-    """The address that stands for the first pair in a numbering."""
+    coef_origin: int
+    """The address that stands for the first pair in a coefficient index."""
     openmp: int
     """That of the library whose arrays these are, or 0."""
     caller: Caller
@@ -156,7 +156,7 @@ def new_move(binding: Binding, x: ArrayStruct, dst: int, depth: int, is_input: b
         move.itemsize = dtype_struct(x.dtype).itemsize
         move.conversion = binding.conversion if converts else 0
         move.parts = binding.parts if converts else 0
-        binding.last.following = move
+        binding.last.next = move
         binding.last = move
     return move
 
@@ -188,23 +188,23 @@ def meets_result(binding: Binding, x: ArrayStruct) -> bool:
 
 @njit
 def attach_pairs(
-    binding: Binding, move: NativeMove, x: ArrayStruct, numbering: ArrayStruct
+    binding: Binding, move: NativeMove, x: ArrayStruct, coef_index: ArrayStruct
 ) -> bool:
     """Point a scaled move at its first pair, and say whether all that it numbers are there."""
     pair, first, low, high = move.conversion >> PAIR_SHIFT & 0xFF, 0, 0, 1
-    if numbering.address:
-        if rank_of(numbering) != rank_of(x):
+    if coef_index.address:
+        if rank_of(coef_index) != rank_of(x):
             return False
-        first = numbering.data - binding.numbers
-        low, high = span(first, rank_of(x), x.shape, numbering.strides, 1)
+        first = coef_index.data - binding.coef_origin
+        low, high = span(first, rank_of(x), x.shape, coef_index.strides, 1)
     move.coefs = (binding.narrow_pairs if pair == WORD else binding.pairs.data) + first * pair
     return low >= 0 and high <= _pair_count(binding)
 
 
 @njit_inline
-def coef_step(move: NativeMove, numbering: ArrayStruct, axis: int) -> int:
+def coef_step(move: NativeMove, coef_index: ArrayStruct, axis: int) -> int:
     pair = move.conversion >> PAIR_SHIFT & 0xFF
-    return numbering.strides[axis] * pair if numbering.address else 0
+    return coef_index.strides[axis] * pair if coef_index.address else 0
 
 
 @njit
@@ -271,7 +271,7 @@ def _pair_up(move: NativeMove, part: Part) -> None:
 
 @njit_inline
 def bind(
-    binding: Binding, x: ArrayStruct, numbering: ArrayStruct, part: Part, is_input: bool
+    binding: Binding, x: ArrayStruct, coef_index: ArrayStruct, part: Part, is_input: bool
 ) -> Reason:
     """Add the move that puts the items of `x` into `part`, both in row-major order."""
     rank, count = rank_of(x), count_of(part.rank, part.shape)
@@ -289,11 +289,11 @@ def bind(
     move = new_move(binding, x, part.data, rank if is_alike else rank + 2 * part.rank + 3, is_input)
     if not move.address:
         return Reason.RAISED
-    if is_input and binding.pairs.address and not attach_pairs(binding, move, x, numbering):
+    if is_input and binding.pairs.address and not attach_pairs(binding, move, x, coef_index):
         return Reason.CHANGED
     for axis in range(rank):
         dst = part.strides[axis] if is_alike else 0
-        add_loop(move, x.shape[axis], x.strides[axis], dst, coef_step(move, numbering, axis), 0)
+        add_loop(move, x.shape[axis], x.strides[axis], dst, coef_step(move, coef_index, axis), 0)
     if not rank:
         for axis in range(part.rank):
             add_loop(move, part.shape[axis], 0, part.strides[axis], 0, 0)
@@ -305,8 +305,8 @@ def bind(
 
 
 @njit_inline
-def numbering_at(numbering: int) -> ArrayStruct:
-    return array(numbering) if numbering else ArrayStruct(0)
+def coef_index_at(coef_index: int) -> ArrayStruct:
+    return array(coef_index) if coef_index else ArrayStruct(0)
 
 
 @njit_inline

@@ -9,8 +9,8 @@ from jittensor_kernels.entry.native.binding import (
     Part,
     add_loop,
     bind,
+    coef_index_at,
     new_move,
-    numbering_at,
 )
 from jittensor_kernels.entry.native.objects import (
     array,
@@ -67,7 +67,7 @@ def _bind_slab(binding: Binding, like: ArrayStruct, data: int, steps: Words, par
 def _bind_inside(
     binding: Binding,
     x: ArrayStruct,
-    numbering: ArrayStruct,
+    coef_index: ArrayStruct,
     starts: Words,
     border: ArrayStruct,
     part: Part,
@@ -94,14 +94,14 @@ def _bind_inside(
                 binding.last.is_constant = True
         part.data, part.shape[axis] = first + before * part.strides[axis], x.shape[axis]
         data += before * step
-    return bind(binding, x, numbering, part, True)
+    return bind(binding, x, coef_index, part, True)
 
 
 @njit_inline
 def bind_ragged(
     binding: Binding,
     arrays: int,
-    numberings: int,
+    coef_indices: int,
     halves: int,
     border: ArrayStruct,
     result: ArrayStruct,
@@ -120,8 +120,8 @@ def bind_ragged(
             part.shape[axis] = result.shape[axis + 1]
             spare = part.shape[axis] - x.shape[axis]
             starts[axis] = spare if halves == 2 else spare * halves >> 1
-        numbering = numbering_at(entries(numberings)[number] if numberings else 0)
-        reason = _bind_inside(binding, x, numbering, starts, border, part)
+        coef_index = coef_index_at(entries(coef_indices)[number] if coef_indices else 0)
+        reason = _bind_inside(binding, x, coef_index, starts, border, part)
         if reason != Reason.NONE:
             return reason
     return Reason.NONE
@@ -168,7 +168,7 @@ def _continue_axis(
 def bind_padded(
     binding: Binding,
     x: ArrayStruct,
-    numbering: ArrayStruct,
+    coef_index: ArrayStruct,
     widths: int,
     mode: int,
     border: ArrayStruct,
@@ -182,7 +182,7 @@ def bind_padded(
     for axis in range(part.rank):
         part.shape[axis] = result.shape[axis]
         starts[axis] = integer_value(entries(entries(widths)[axis])[0])
-    reason = _bind_inside(binding, x, numbering, starts, border, part)
+    reason = _bind_inside(binding, x, coef_index, starts, border, part)
     if reason != Reason.NONE or mode == PadMode.CONSTANT or not binding.first.address:
         return reason
     # Inner axes come first, so that an outer slab takes its corners from rows that are whole.

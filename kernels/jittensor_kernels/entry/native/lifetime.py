@@ -20,7 +20,7 @@ def open_binding(binding: Binding, known: Known, stack: int) -> None:
     """Start a cleared binding, whose moves go first into `STACK_BYTES` at `stack`."""
     binding.known, binding.block_bytes = known, STACK_BYTES
     binding.room, binding.room_end = stack, stack + STACK_BYTES
-    # `following` is a move's first field, so the first move is linked like every other.
+    # `next` is a move's first field, so the first move is linked like every other.
     binding.last = BoundMove(binding.address + _FIRST_AT)
 
 

@@ -137,7 +137,7 @@ def _bind_move(
     binding: Binding,
     form: int,
     x: ArrayStruct,
-    numbering: ArrayStruct,
+    coef_index: ArrayStruct,
     picked: int,
     indices: ArrayStruct,
     on_host: bool,
@@ -158,7 +158,7 @@ def _bind_move(
     move = new_move(binding, x, result.data, rank, True)
     if not move.address:
         return Reason.RAISED
-    is_sound = not binding.pairs.address or attach_pairs(binding, move, x, numbering)
+    is_sound = not binding.pairs.address or attach_pairs(binding, move, x, coef_index)
     move.indices, move.index_number = indices.data, _index_number(indices)
     move.bound, move.indices_on_host = indexed.shape[picked], on_host
     if puts:
@@ -166,7 +166,7 @@ def _bind_move(
         move.pick_dst = result.strides[picked] if move.bound > 1 else 1
         move.starts_phase = binding.first.address != move.address
     else:
-        move.pick_src, move.pick_coef = x.strides[picked], coef_step(move, numbering, picked)
+        move.pick_src, move.pick_coef = x.strides[picked], coef_step(move, coef_index, picked)
     for axis in range(rank):
         extent, is_picked = walked.shape[axis], picked <= axis < picked + added
         index, at = 0, axis if is_along else axis - picked
@@ -179,9 +179,9 @@ def _bind_move(
             is_sound &= extent == indexed.shape[own]
             other = indexed.strides[own]
         if puts:
-            add_loop(move, extent, x.strides[axis], other, coef_step(move, numbering, axis), index)
+            add_loop(move, extent, x.strides[axis], other, coef_step(move, coef_index, axis), index)
         else:
-            coef = coef_step(move, numbering, own) if steps else 0
+            coef = coef_step(move, coef_index, own) if steps else 0
             add_loop(move, extent, other, result.strides[axis], coef, index)
     if move.parts:
         split_items(move)
@@ -193,7 +193,7 @@ def bind_pick(
     binding: Binding,
     form: int,
     x: ArrayStruct,
-    numbering: ArrayStruct,
+    coef_index: ArrayStruct,
     picked: int,
     indices: ArrayStruct,
     on_host: bool,
@@ -204,7 +204,7 @@ def bind_pick(
     if picked >= rank_of(indexed):
         return Reason.CHANGED
     bound = indexed.shape[picked]
-    reason = _bind_move(binding, form, x, numbering, picked, indices, on_host, result)
+    reason = _bind_move(binding, form, x, coef_index, picked, indices, on_host, result)
     if reason == Reason.RAISED or reason == Reason.MAY_OVERLAP:
         return reason
     verdict = _check_indices(binding, indices, bound, on_host)

@@ -5,7 +5,7 @@ returns the result. Or it raises `Refusal`, and nothing is written. All but `sou
 
     shape      by default the source's own
     dtype      by default that of `out`, or else the source's
-    scaling    (pairs, numbering, origin). The numbering is the source again, made of arrays whose
+    scaling    (pairs, coef_index, origin). The index is the source again, made of arrays whose
                addresses count pairs from `origin`; or an axis of a bare source; or None
     allocate   takes a shape and a dtype, and returns the result. An integer is the size from which
                a NumPy result is aligned. A pair is the address of an `Exchange`, which makes a
@@ -33,7 +33,7 @@ from jittensor_kernels.entry.native.allocation import allocate, use_library_of
 from jittensor_kernels.entry.native.binding import (
     Binding,
     Part,
-    numbering_at,
+    coef_index_at,
     pass_from,
 )
 from jittensor_kernels.entry.native.borders import bind_padded, bind_ragged, measure_ragged
@@ -205,17 +205,17 @@ def _make_result(attempt: Attempt, given: Arguments) -> Reason:
 
 
 @njit_inline
-def _bind(attempt: Attempt, given: Arguments, numbering: int) -> Reason:
+def _bind(attempt: Attempt, given: Arguments, coef_index: int) -> Reason:
     x, source, result = array(attempt.inputs[0]), entries(given.source), array(attempt.result)
     if attempt.form == BARE:
-        if not numbering or type_of(numbering) != attempt.known.int_type:
-            return bind_whole(attempt, x, numbering_at(numbering), result, True)
-        along, scaled = ArrayStruct(array_space()), integer_value(numbering)
-        along.data, along.rank, along.strides = attempt.numbers, x.rank, Words(axis_space())
+        if not coef_index or type_of(coef_index) != attempt.known.int_type:
+            return bind_whole(attempt, x, coef_index_at(coef_index), result, True)
+        along, scaled = ArrayStruct(array_space()), integer_value(coef_index)
+        along.data, along.rank, along.strides = attempt.coef_origin, x.rank, Words(axis_space())
         for axis in range(rank_of(x)):
             along.strides[axis] = axis == scaled
         return bind_whole(attempt, x, along, result, True)
-    inputs = entries(numbering)[1] if numbering else 0
+    inputs = entries(coef_index)[1] if coef_index else 0
     if attempt.form == SourceForm.PUT and (
         given.out == attempt.known.none or array(source[4]).data != result.data
     ):
@@ -225,7 +225,7 @@ def _bind(attempt: Attempt, given: Arguments, numbering: int) -> Reason:
     if attempt.form < SourceForm.JOIN:
         indices, on_host = array(source[3]), type_of(source[3]) == attempt.known.ndarray_type
         return bind_pick(
-            attempt, attempt.form, x, numbering_at(inputs), attempt.axis, indices, on_host, result
+            attempt, attempt.form, x, coef_index_at(inputs), attempt.axis, indices, on_host, result
         )
     if attempt.form == SourceForm.RAGGED or attempt.form == SourceForm.PADDED:
         mode = integer_value(source[3]) if attempt.form == SourceForm.PADDED else 0
@@ -238,18 +238,20 @@ def _bind(attempt: Attempt, given: Arguments, numbering: int) -> Reason:
             border = array(attempt.held)
         if attempt.form == SourceForm.RAGGED:
             return bind_ragged(attempt, source[1], inputs, integer_value(source[2]), border, result)
-        own = numbering_at(entries(inputs)[0] if inputs else 0)
+        own = coef_index_at(entries(inputs)[0] if inputs else 0)
         return bind_padded(attempt, x, own, source[2], mode, border, result)
-    if attempt.form != SourceForm.CUT:
+    if attempt.form != SourceForm.PIECES:
         return bind_join(
             attempt, source[1], inputs, attempt.axis, attempt.form == SourceForm.STACK, result
         )
     attempt.held = pieces_of(source[2], attempt.result)
-    numbered = pieces_of(entries(numbering)[2], attempt.result) if numbering and attempt.held else 0
-    if not attempt.held or (numbering and not numbered):
+    indexed = (
+        pieces_of(entries(coef_index)[2], attempt.result) if coef_index and attempt.held else 0
+    )
+    if not attempt.held or (coef_index and not indexed):
         return Reason.RAISED
-    reason = bind_pieces(attempt, attempt.held, numbered)
-    decref(numbered)
+    reason = bind_pieces(attempt, attempt.held, indexed)
+    decref(indexed)
     return reason
 
 
@@ -267,21 +269,21 @@ def _start(attempt: Attempt, queue: int) -> Reason:
 
 @njit_inline
 def _attempt(attempt: Attempt, given: Arguments) -> Reason:
-    numbering = 0
+    coef_index = 0
     use_library_of(attempt, given.allocate)
     is_checked = given.checked != attempt.known.none and given.checked != attempt.known.false
     attempt.minds_files = given.queue == attempt.known.none and not is_checked
     if given.scaling != attempt.known.none:
         scaling = entries(given.scaling)
-        attempt.pairs, attempt.numbers = array(scaling[0]), integer_value(scaling[2])
-        numbering = 0 if scaling[1] == attempt.known.none else scaling[1]
+        attempt.pairs, attempt.coef_origin = array(scaling[0]), integer_value(scaling[2])
+        coef_index = 0 if scaling[1] == attempt.known.none else scaling[1]
     reason = _measure(attempt, given)
     if reason == Reason.NONE:
         reason = _choose_dtype(attempt, given)
     if reason == Reason.NONE:
         reason = _make_result(attempt, given)
     if reason == Reason.NONE:
-        reason = _bind(attempt, given, numbering)
+        reason = _bind(attempt, given, coef_index)
     return _start(attempt, given.queue) if reason == Reason.NONE else reason
 
 

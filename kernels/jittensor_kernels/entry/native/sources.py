@@ -1,4 +1,4 @@
-"""For a bare array, a join and a cut: the shape of the result, and then the moves."""
+"""For a bare array, a join and pieces: the shape of the result, and then the moves."""
 
 from jittensor_kernels.cpu.engine.cpython import decref, integer_value, vectorcall
 from jittensor_kernels.cpu.jit import njit, njit_inline
@@ -7,10 +7,10 @@ from jittensor_kernels.entry.native.binding import (
     Binding,
     Part,
     bind,
+    coef_index_at,
     expect_moves,
     meets_result,
     new_move,
-    numbering_at,
     set_loop,
     shrink_last,
 )
@@ -35,12 +35,12 @@ argument_space = stack_space(WORD)
 
 @njit
 def bind_whole(
-    binding: Binding, x: ArrayStruct, numbering: ArrayStruct, result: ArrayStruct, is_input: bool
+    binding: Binding, x: ArrayStruct, coef_index: ArrayStruct, result: ArrayStruct, is_input: bool
 ) -> Reason:
     part = Part(part_space())
     part.data, part.rank = result.data, rank_of(result)
     part.shape, part.strides = result.shape, result.strides
-    return bind(binding, x, numbering, part, is_input)
+    return bind(binding, x, coef_index, part, is_input)
 
 
 @njit_inline
@@ -70,7 +70,7 @@ def measure_join(binding: Binding, arrays: int, axis: int, stacks: bool, result:
 
 @njit_inline
 def bind_join(
-    binding: Binding, arrays: int, numberings: int, axis: int, stacks: bool, result: ArrayStruct
+    binding: Binding, arrays: int, coef_indices: int, axis: int, stacks: bool, result: ArrayStruct
 ) -> Reason:
     part, joined = Part(part_space()), 0 if axis == FLATTENED else axis
     part.rank, part.shape, part.strides = 0, Words(axis_space()), Words(axis_space())
@@ -94,8 +94,8 @@ def bind_join(
         done += extent
         if done > result.shape[joined]:
             return Reason.CHANGED
-        numbering = numbering_at(entries(numberings)[number] if numberings else 0)
-        before, reason = binding.last.address, bind(binding, x, numbering, part, True)
+        coef_index = coef_index_at(entries(coef_indices)[number] if coef_indices else 0)
+        before, reason = binding.last.address, bind(binding, x, coef_index, part, True)
         if reason != Reason.NONE:
             return reason
         if binding.last.address != before:
@@ -104,10 +104,10 @@ def bind_join(
 
 
 @njit
-def pieces_of(cut: int, result: int) -> int:
+def pieces_of(list_pieces: int, result: int) -> int:
     arguments = Words(argument_space())
     arguments[0] = result
-    listed = vectorcall(cut, arguments, 1, 0)
+    listed = vectorcall(list_pieces, arguments, 1, 0)
     pieces = as_tuple(listed) if listed else 0
     decref(listed)
     return pieces
@@ -131,9 +131,9 @@ def _bind_quantized(binding: Binding, piece: Words) -> Reason:
 
 
 @njit_inline
-def bind_pieces(binding: Binding, pieces: int, numbered: int) -> Reason:
-    """`numbered` is the same cut made of the numberings, or 0."""
-    if numbered and length(numbered) != length(pieces):
+def bind_pieces(binding: Binding, pieces: int, indexed: int) -> Reason:
+    """`indexed` is the same pieces of the coefficient indices, or 0."""
+    if indexed and length(indexed) != length(pieces):
         return Reason.CHANGED
     for number in range(length(pieces)):
         piece, before = entries(entries(pieces)[number]), binding.last.address
@@ -143,10 +143,10 @@ def bind_pieces(binding: Binding, pieces: int, numbered: int) -> Reason:
             if reason != Reason.NONE:
                 return reason
             continue
-        is_numbered = numbered != 0 and role == Role.INPUT
-        numbering = numbering_at(entries(entries(numbered)[number])[1] if is_numbered else 0)
+        has_coef_index = indexed != 0 and role == Role.INPUT
+        coef_index = coef_index_at(entries(entries(indexed)[number])[1] if has_coef_index else 0)
         reason = bind_whole(
-            binding, array(piece[1]), numbering, array(piece[2]), role == Role.INPUT
+            binding, array(piece[1]), coef_index, array(piece[2]), role == Role.INPUT
         )
         if reason != Reason.NONE:
             return reason

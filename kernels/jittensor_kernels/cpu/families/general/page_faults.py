@@ -27,7 +27,7 @@ def _touching_pages(work: Workspace, move: NativeMove, later: Phase) -> Phase:
     if nbytes < 8 * page or move.bound or dense_bytes(move) != nbytes or not transposes(move):
         return later
     phase, touch = new_phase(work, 1), new_move(work, 1, 1)
-    touch.src, touch.dst, phase.following = move.src, move.dst, later
+    touch.src, touch.dst, phase.next = move.src, move.dst, later
     add_loop(touch, divide_up(nbytes, page), 0, page, 0, 0)
     # Each byte is a unit, since a fault is slow enough to share among threads.
     boxes = new_boxes(work, touch)

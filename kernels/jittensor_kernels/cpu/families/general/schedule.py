@@ -38,7 +38,7 @@ _LOG_SIZES = sum(ITEMSIZES[name].bit_length() - 1 << 2 * n for n, name in enumer
 
 
 @njit_inline
-def _cut(work: Workspace, nest: NativeMove, item: int) -> Boxes:
+def _choose_blocks(work: Workspace, nest: NativeMove, item: int) -> Boxes:
     boxes, per_line = new_boxes(work, nest), divide(LINE, item)
     closest = nest.loops[boxes.order[0]].src
     if nest.loops[nest.depth - 1].index and not 0 < abs(closest) < LINE:
@@ -84,7 +84,7 @@ def _general_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) ->
         item *= nest.loops[nest.depth].extent
     if not nest.depth:
         add_loop(nest, 1, 0, 0, 0, 0)
-    boxes = _cut(work, nest, item)
+    boxes = _choose_blocks(work, nest, item)
     box = boxes.box
     run = box.loops[run_loop(box.loops, box.depth)]
     kind = InnerLoop.FILLS if fills else InnerLoop.GATHERS if run.index else InnerLoop.COPIES

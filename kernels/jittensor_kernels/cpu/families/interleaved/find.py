@@ -49,9 +49,9 @@ _FAR = 1 << 32
 @njit_inline
 def _are_stacked(first: NativeMove) -> bool:
     """Whether the moves differ only in their source, and in even steps through the destination."""
-    move, step = first, first.following.dst - first.dst
-    while move.following.address:
-        later = move.following
+    move, step = first, first.next.dst - first.dst
+    while move.next.address:
+        later = move.next
         if later.starts_phase or later.dst - move.dst != step or not are_alike(first, later):
             return False
         if pair_bytes(first) and later.coefs != first.coefs:
@@ -69,11 +69,11 @@ def _gathering(work: Workspace, first: NativeMove, count: int) -> NativeMove:
     move, low, high = first, first.src, first.src
     for number in range(count):
         sources[number], low, high = move.src, min(low, move.src), max(high, move.src)
-        move = move.following
+        move = move.next
     for number in range(count):
         sources[number] -= low
     whole = copy_move(work, first)
-    add_loop(whole, count, 0, first.following.dst - first.dst, 0, WORD)
+    add_loop(whole, count, 0, first.next.dst - first.dst, 0, WORD)
     whole.src, whole.indices, whole.index_number = low, sources.address, INT64
     whole.bound, whole.pick_src = high - low + 1, 1
     return whole

@@ -135,7 +135,7 @@ def _interleaved_job(work: Workspace, move: NativeMove, traffic: Traffic, count:
             return 0
         strands[number].part = copy_move(work, move)
         strands[number].shared = new_move(work, 0, MAX_DEPTH)
-        start, move = min(start, move.dst), move.following
+        start, move = min(start, move.dst), move.next
     slab = pitch = _peel(strands, count)
     while pitch > BOX_BYTES:
         pitch = _peel(strands, count)

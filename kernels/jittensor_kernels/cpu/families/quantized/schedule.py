@@ -93,7 +93,7 @@ def _route(builder: Builder, code: Value, pair_each: Value) -> Value:
 
 
 @njit_inline
-def _cut(work: Workspace, job: QuantizedJob, move: NativeMove, lanes: int) -> Boxes:
+def _choose_blocks(work: Workspace, job: QuantizedJob, move: NativeMove, lanes: int) -> Boxes:
     src_item, dst_item = job.src_bits * lanes >> 3, job.dst_bits * lanes >> 3
     wanted, stretch = divide(BOX_BYTES, max(src_item, dst_item)), divide(STRETCH_BYTES, dst_item)
     while True:
@@ -171,7 +171,7 @@ def _quantized_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) 
     src_bytes, dst_bytes = src_lanes * move.itemsize, dst_lanes * dst_item
     job.src_bits, job.dst_bits = divide(8 * src_bytes, lanes), divide(8 * dst_bytes, lanes)
     job.pair_bytes = pair_bytes(move)
-    boxes = _cut(work, job, move, lanes)
+    boxes = _choose_blocks(work, job, move, lanes)
     set_levels(work, job, boxes)
     box, runs = boxes.box, copy_move(work, boxes.box)
     items = positions(box.loops, box.depth)

@@ -69,7 +69,7 @@ def _route(builder: Builder, code: Value, pair_each: Value) -> Value:
 
 
 @njit_inline
-def _cut(work: Workspace, move: NativeMove) -> Boxes:
+def _choose_blocks(work: Workspace, move: NativeMove) -> Boxes:
     dst_item = dst_itemsize(move)
     wanted = divide(BOX_BYTES, max(move.itemsize, dst_item))
     scratch_item = move.itemsize + pair_bytes(move) + (dst_item if move.conversion else 0)
@@ -122,7 +122,7 @@ def _spread(work: Workspace, job: StagedJob, box: NativeMove) -> None:
 @njit_inline
 def _staged_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
     job = StagedJob(new_job(work, StagedJob.nbytes, move, Family.STAGED, 0).address)
-    boxes = _cut(work, move)
+    boxes = _choose_blocks(work, move)
     set_levels(work, job, boxes)
     box, dst_item, job.box_items = boxes.box, dst_itemsize(move), boxes.items
     box.depth = merge(box.loops, box.depth)

@@ -45,7 +45,7 @@ def _block(extent: int, wanted: int, multiple: int) -> int:
 
 
 @njit_inline
-def _cut(work: Workspace, job: TilesJob, traffic: Traffic, found: Transposition) -> None:
+def _choose_blocks(work: Workspace, job: TilesJob, traffic: Traffic, found: Transposition) -> None:
     rows, columns, shift = found.rows, found.columns, log2(found.slot)
     # Streamed columns need no locality, so small units can follow a strip's rows across a panel.
     # Each unit then lists its columns anew, which is too slow if their loops are short.
@@ -70,7 +70,7 @@ def _tiles_job(work: Workspace, move: NativeMove, traffic: Traffic, found: Trans
     high, shift = found.tile_rows, log2(found.slot)
     job.streams = traffic == Traffic.STREAMED and found.streamer == Family.TILES
     job.shifts = job.streams and not found.whole_lines
-    _cut(work, job, traffic, found)
+    _choose_blocks(work, job, traffic, found)
     if job.shifts:
         job.least_units = job.panel_bands * divide_up(SHIFTED_TILES * high, job.strip_rows)
         job.write_lines = tile_code(work, found, Stores.SHIFTED)
