@@ -32,5 +32,6 @@ def test_links(page):
 
 def test_the_reference_is_current_and_complete():
     maker = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
-    assert {*" ".join(maker["GROUPS"].values()).split(), "__version__"} == set(jt.__all__)
+    listed = " ".join(maker["GROUPS"].values()).split()
+    assert {*[name.partition(".")[0] for name in listed], "__version__"} == set(jt.__all__)
     assert maker["page"]() == maker["PAGE"].read_text(encoding="utf-8"), "run docs/make_api.py"

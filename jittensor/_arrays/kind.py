@@ -45,6 +45,9 @@ class Kind:
     has_metadata = False
     """Whether an array may have a unit or a palette."""
 
+    is_wrapper = False
+    """Whether its arrays hold another kind's, so that it takes a call on several before that."""
+
     def __init__(self) -> None:
         self.on_host: Allocator = ALIGN_FROM
         """Makes a row-major result on the CPU."""

@@ -166,6 +166,8 @@ def _read_each(arrays: tuple[Any, ...], out: Any, scaling: object) -> tuple[Any,
     kinds = [known_kinds.get(type(x)) or kind_of(x) for x in arrays]
     if any(kind.has_metadata for kind in set(kinds)):
         _check_meanings(arrays, out, scaling)
+        if wrapper := next((kind for kind in kinds if kind.is_wrapper), None):
+            return wrapper
     operands = []
     for x, kind in zip(arrays, kinds, strict=True):
         if (operand := kind.read(x)) is None:

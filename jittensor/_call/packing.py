@@ -174,7 +174,7 @@ def _coalesced(x: View, result: View, queue: Queue) -> View:
         return x
     if not any(0 < step < steps[-1] for step in steps):
         return x
-    dense: View = entry.run(turned, None, None, None, None, queue.temporary, queue, None)
+    dense: View = entry.run(turned, None, None, None, None, queue.temporary, queue, True)
     return dense.transpose(inverse(tuple(order)))
 
 

@@ -50,7 +50,7 @@ def new_table(x: View, sizes: Shape, rule: ScaleRule | None, queue: Queue | None
     source = PIECES, (x,), lambda table: list(_pieces(x, table, sizes, rule, queue) if rule else ())
     allocate = queue.temporary if queue else ALIGN_FROM
     shape = table_shape(x.shape, sizes)
-    table: View = entry.run(source, shape, FLOAT32, None, None, allocate, queue, None)
+    table: View = entry.run(source, shape, FLOAT32, None, None, allocate, queue, True)
     return table
 
 

@@ -21,7 +21,7 @@ _OTHER_TEXT = frozenset({"pad", "pad_stack", "stack"})
 
 
 class XarrayKind(Kind):
-    has_metadata = True
+    has_metadata = is_wrapper = True
 
     def read(self, x: Any) -> None:
         return None

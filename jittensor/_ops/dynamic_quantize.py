@@ -197,7 +197,7 @@ def _coefficients(_: View, __: Tag | None, args: tuple[Any, ...]) -> Recipe:
         # That is a float32's exponent. The least and NaN have half a unit more, which is lost.
         shift = np.array([2.0**-_FRACTION_BITS, 0]), None, ORIGIN
         allocate, bits = queue.temporary if queue else ALIGN_FROM, values.view(np.uint32)
-        values = entry.run(bits, None, BYTE, None, shift, allocate, queue, None).view(dtype)
+        values = entry.run(bits, None, BYTE, None, shift, allocate, queue, True).view(dtype)
     return values, None, None
 
 

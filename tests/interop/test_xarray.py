@@ -50,7 +50,7 @@ def test_a_dask_array_inside_stays_lazy(a):
     dask, da = map(pytest.importorskip, ("dask", "dask.array"))
     lazy = a.chunk(2)
     with dask.config.set(scheduler=lambda *_, **__: pytest.fail("it was computed")):
-        turned, joined = jt.permute(lazy, ("edge", "y")), jt.concat([a, lazy], "y")
+        turned, joined = jt.permute(lazy, ("edge", "y")), jt.concat([lazy.data, lazy], "y")
         changed = jt.index_copy(lazy, "y", [0], 7)
     assert all(isinstance(each, da.Array) for each in (turned.data, joined, changed))
     xr.testing.assert_identical(turned.compute(), a.T)
@@ -64,6 +64,7 @@ def test_a_dask_array_inside_stays_lazy(a):
         lambda a: jt.stack([a, a.T]),
         lambda a: jt.concat([a.data, a, a.rename(y="z")]),
         lambda a: jt.copy([a, a.T]),
+        lambda a: jt.stack([a.chunk().data, a, a.T]),
         lambda a: jt.copy(a, out=a.T.copy()),
         lambda a: jt.index_copy(a, 0, [0, 1, 2], a.T),
         lambda a: jt.quantize(a, "int8", scale=a.T),

@@ -142,6 +142,18 @@ def test_zeros_constants_and_extremes_come_back(method):
     assert np.isfinite(back).all()
 
 
+@pytest.mark.parametrize("block", [None, (1, 32)])
+def test_a_mapped_file_past_the_memory_limit(tmp_path, block):
+    x, limit = np.random.default_rng(0).standard_normal((1024, 2048), "f4"), jt.get_memory_limit()
+    np.save(tmp_path / "x.npy", x)
+    jt.set_memory_limit(4 << 20)
+    try:
+        results = jt.dynamic_quantize(np.load(tmp_path / "x.npy", "r").T, "int8", block=block)
+    finally:
+        jt.set_memory_limit(limit)
+    same_bits(results.codes, jt.dynamic_quantize(x.T, "int8", block=block).codes)
+
+
 def test_the_least_power_of_two():
     x = np.float32([[1e-45], [2.0**-125], [2.0**-124], [0], [np.nan]])
     scale = jt.dynamic_quantize(x, "float4_e2m1fn", block=(1, 1), scale_dtype=E8M0).scale
