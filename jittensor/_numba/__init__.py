@@ -6,7 +6,13 @@ The user's code only describes its arrays and calls the shipped kernels, so it c
 
 def register() -> None:
     """Numba calls this before its first compile, as the package's metadata asks it to."""
+    # Without this, two arrays that Numba has made would be looked up among the mapped files.
+    from numba.core.runtime import nrt
+
     from jittensor._numba import overloads, tensors  # noqa: F401
+    from jittensor_kernels import entry
+
+    entry.numba_owner_type[0] = entry.immortal(nrt.MemInfo)
 
 
 def register_late() -> None:

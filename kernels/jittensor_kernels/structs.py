@@ -67,6 +67,8 @@ class Known(Record):
     refusal_type: int
     conversion_for: int
     """Takes two dtypes and whether there is a scale, and returns an `ItemConversion`."""
+    numba_owner_type: Words
+    """The type of the base of an array that an `njit` function returns, once Numba is in use."""
     paging_bytes: Words
     """A call on borrowed memory that could bring in more bytes than this is for Python."""
     execute: int

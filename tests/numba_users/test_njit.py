@@ -201,3 +201,12 @@ def test_code_that_was_cached_for_another_release_is_refused():
     old = call_sites.Types(0, "copy", (X.dtype,), None, None, None, True)
     with pytest.raises(RuntimeError, match="another release"):
         raise call_sites.KeptError(-call_sites.find_site(old))
+
+
+def test_arrays_that_numba_made_are_not_taken_for_mapped_files(monkeypatch, tmp_path):
+    make, rows = njit(lambda: np.ones((4, 4))), njit(lambda x: x[1:])
+    np.save(tmp_path / "x.npy", np.arange(9000.0))
+    first, second = (rows(np.asarray(np.load(tmp_path / "x.npy", "r+"))) for _ in range(2))
+    assert jt.flip(first, 0, out=second).tolist() == list(range(8999, 0, -1))
+    monkeypatch.setattr("jittensor._call.call.recover", None)
+    assert jt.permute(make(), (1, 0), out=make()).all()

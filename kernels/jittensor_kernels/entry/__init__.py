@@ -63,6 +63,10 @@ paging_bytes = Words(permanent_words(WORD))
 paging_bytes[0] = sys.maxsize
 
 
+numba_owner_type = Words(permanent_words(WORD))
+"""The word that `Known.numba_owner_type` points to."""
+
+
 def _check_structs() -> None:
     base = np.zeros((4, 6), ">i2")
     sample, number = base[1:, ::2], 1.5
@@ -107,6 +111,7 @@ def _known() -> NDArray[np.int64]:
     functions = Words(capsule_pointer(np._core.multiarray._ARRAY_API, None))  # type: ignore[attr-defined]
     known.new_array, known.set_base = functions[_NEW_FROM_DESCR], functions[_SET_BASE_OBJECT]
     known.are_equivalent, known.paging_bytes = functions[_EQUIV_TYPES], paging_bytes
+    known.numba_owner_type = numba_owner_type
     return words
 
 

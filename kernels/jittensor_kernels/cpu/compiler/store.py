@@ -5,6 +5,7 @@ that was built from other sources is never found.
 """
 
 import contextlib
+import functools
 import marshal
 import os
 import sys
@@ -32,7 +33,7 @@ def machine_code(kernel: Kernel, target: Host) -> MachineCode:
     if target not in _in_memory:
         _in_memory[target] = stored(target)
     codes = _in_memory[target]
-    return MachineCode(*(codes.get(repr(kernel)) or complete(target)[repr(kernel)]))
+    return MachineCode(*(codes.get(repr(kernel)) or complete(target, kernel)[repr(kernel)]))
 
 
 def stored(target: Host) -> Codes:
@@ -42,8 +43,11 @@ def stored(target: Host) -> Codes:
     return marshal.loads(payload) if payload else {}
 
 
-def complete(target: Host) -> Codes:
-    """Return the whole catalogue. Compile what is missing, and keep it in the cache."""
+def complete(target: Host, needed: Kernel | None = None) -> Codes:
+    """Return the whole catalogue. Compile what is missing, and keep it in the cache.
+
+    A program that has to compile in its own process, which is slow, gets only the kernel `needed`.
+    """
     with _turn:
         codes = _in_memory.setdefault(target, {})
         if _missing(codes, target):
@@ -53,7 +57,7 @@ def complete(target: Host) -> Codes:
             with cache.locked(_key(target)):
                 codes |= stored(target)  # Another process may have held the lock.
                 if wanted := _missing(codes, target):
-                    codes |= _compile(wanted, target)
+                    codes |= _compile(wanted, target, needed)
                     cache.write(_key(target), marshal.dumps(codes))
         return codes
 
@@ -71,6 +75,7 @@ def _missing(codes: Codes, target: Host) -> set[Kernel]:
     return {kernel for kernel in catalogue(target) if repr(kernel) not in codes}
 
 
+@functools.cache
 def _announce(target: Host) -> None:
     folder = cache.writable_folder()
     how_often = (
@@ -87,13 +92,14 @@ def _announce(target: Host) -> None:
         sys.stderr.flush()
 
 
-def _compile(wanted: set[Kernel], target: Host) -> Codes:
+def _compile(wanted: set[Kernel], target: Host, needed: Kernel | None) -> Codes:
     with loading():
         from jittensor_kernels.cpu.compiler import processes
     try:
         return processes.compile_all(wanted, target)
     except processes.NoInterpreterError:
-        return {repr(kernel): _compile_here(kernel, target) for kernel in wanted}
+        here = wanted & {needed} if needed else wanted
+        return {repr(kernel): _compile_here(kernel, target) for kernel in here}
 
 
 def _compile_here(kernel: Kernel, target: Host) -> tuple[str, tuple[str, ...], bytes]:

@@ -20,6 +20,9 @@ from jittensor_kernels.structs import (
     Known,
 )
 
+NUMBA_DATA, NUMBA_HEAD_BYTES = 3, 256
+"""The word of an `NRT_MemInfo` that points to its data, and how far on that can start."""
+
 
 @njit_inline
 def _is_allocated_tensor(exchange: Exchange, x: int) -> bool:
@@ -36,9 +39,18 @@ def _is_allocated_tensor(exchange: Exchange, x: int) -> bool:
     return storage != 0 and (pointer[1] == pointer[0] or pointer[2] == pointer[0])
 
 
+@njit_inline
+def _is_allocated_by_numba(known: Known, owner: int) -> bool:
+    """Numba puts an array that it allocates right behind the record that counts its references."""
+    if type_of(owner) != known.numba_owner_type[0]:
+        return False
+    record = Words(owner + HEADER)[0]
+    return record != 0 and 0 < Words(record)[NUMBA_DATA] - record <= NUMBA_HEAD_BYTES
+
+
 @njit
 def may_be_mapped(known: Known, exchange: Exchange, x: ArrayStruct) -> bool:
-    """Say whether `x` is in memory that Python, NumPy and `exchange`'s library did not allocate."""
+    """Say whether `x` is in memory that no library that we know has allocated."""
     while not x.flags & OWNS_DATA:
         base = x.base
         if base and type_of(base) == known.memoryview_type:
@@ -48,7 +60,8 @@ def may_be_mapped(known: Known, exchange: Exchange, x: ArrayStruct) -> bool:
         kind = type_of(base)
         if kind != known.ndarray_type:
             is_bytes = (kind == known.bytes_type) | (kind == known.bytearray_type)
-            return not is_bytes and not _is_allocated_tensor(exchange, base)
+            is_own = is_bytes or _is_allocated_by_numba(known, base)
+            return not is_own and not _is_allocated_tensor(exchange, base)
         x = array(base)
     return False
 
