@@ -23,4 +23,5 @@ if [ $# = 0 ]; then
     set -- -m pytest -q -p no:cacheprovider -k "torch and not (cross and float8)" \
         tests/test_conformance.py tests/interop
 fi
-PYTHONPATH=$PWD:$PWD/kernels exec "$home/bin/python" "$@"
+# conda-forge's Inductor finds its headers by CONDA_PREFIX.
+CONDA_PREFIX=$home PYTHONPATH=$PWD:$PWD/kernels exec "$home/bin/python" "$@"

@@ -89,7 +89,7 @@ def _reversed(lib: TorchLibrary, node: Expression, gradient: Array) -> Sequence[
         case steps.Windows(axis, size, step) if size > step:
             return [torch.ops.aten.unfold_backward(gradient, shape, axis, size, step)]
         case steps.Slice() | steps.Select() | steps.Windows() | steps.Diagonal():
-            whole = gradient.new_zeros(shape)
+            whole = call(COPY, gradient.new_zeros(()).expand(shape), None, None, None, None)
             call(COPY, gradient, None, applied(lib, node, [whole]), None, None)
             return [whole]
         case forms.Gather(axis, indices):
@@ -117,12 +117,21 @@ def _reversed(lib: TorchLibrary, node: Expression, gradient: Array) -> Sequence[
 
 def _folded(lib: TorchLibrary, gradient: Array, widths: forms.Widths, mode: str) -> Array:
     """Add each border to the items that it continues."""
-    gradient = call(COPY, gradient, None, None, None, None)
+    gradient, skip = call(COPY, gradient, None, None, None, None), int(mode == "reflect")
     for axis, (before, after) in enumerate(widths):
+        if not (before or after):
+            continue
         extent = gradient.shape[axis] - before - after
         low, gradient, high = gradient.split_with_sizes((before, extent, after), axis)
-        for border, start in (low, -before), (high, extent):
-            if width := border.shape[axis]:
-                places = continued(lib, lib.arange(width) + start, extent, mode)
-                gradient.index_add_(axis, places, border.clone())
+        for border, width, is_low in (low, before, True), (high, after, False):
+            if mode != "edge" and width > extent - skip:  # It goes over the axis more than once.
+                places = lib.arange(width) + (-before if is_low else extent)
+                gradient.index_add_(axis, continued(lib, places, extent, mode), border.clone())
+            elif width:
+                if mode == "edge":
+                    border, width = border.sum(axis, keepdim=True), 1
+                elif mode != "wrap":
+                    border = border.flip(axis)
+                start = skip if is_low != (mode == "wrap") else extent - skip - width
+                gradient.narrow(axis, start, width).add_(border)
     return gradient

@@ -11,7 +11,7 @@ import jittensor as jt
 from tests.interop.torch.cases import CASES, PER_ROW, assert_same, sample
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-VIEWS = "alias", "detach", "permute", "select", "slice", "view"
+VIEWS = "alias", "detach", "expand", "permute", "select", "slice", "view"
 
 
 class Listening(TorchDispatchMode):
