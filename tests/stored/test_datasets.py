@@ -13,6 +13,7 @@ import pytest
 import jittensor as jt
 from jittensor._stored import streaming
 from tests.api.support import arange, peak_memory, same
+from tests.tools.checkout import output_of
 
 h5py, zarr = pytest.importorskip("h5py"), pytest.importorskip("zarr")
 
@@ -235,3 +236,11 @@ def test_a_bar_is_shown_on_a_terminal(stored, monkeypatch, is_terminal):
         assert not screen.getvalue()
         use(progress=True)
         assert ("100%" in screen.getvalue()) == is_terminal
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="evicts files, and reads /proc")
+def test_the_benchmark_checks_and_times_each_contender(tmp_path):
+    pytest.importorskip("dask.array")
+    jobs = "--jobs", "npy", "hdf5-compressed-series", "--steps", 8, "--limit", "6MiB"
+    assert output_of("benchmarks/stored_arrays.py", tmp_path / "data", *jobs).count(" s ") == 7

@@ -119,3 +119,10 @@ def test_a_cut_tflite_file_gets_a_message(length, message, tmp_path):
 @pytest.mark.slow
 def test_heat_solver():
     assert "same result" in output_of("examples/heat_solver.py", "--side", 100)
+
+
+@pytest.mark.slow
+def test_rechunk(tmp_path):
+    pytest.importorskip("h5py"), pytest.importorskip("zarr")
+    printed = output_of("examples/rechunk.py", tmp_path, "--days", 20, "--limit", "2MiB")
+    assert printed.count("same result") == 2
