@@ -1,6 +1,6 @@
 """Turns daily maps in HDF5 into time series in Zarr, within a memory limit, and checks the result.
 
-    python examples/rechunk.py FOLDER
+python examples/rechunk.py FOLDER
 """
 
 import argparse
@@ -24,7 +24,9 @@ def daily_map(day):
 def by_slabs(maps, series, rows=20):
     """The plain version, which decodes every day's chunk again for each slab."""
     for start in range(0, LAT, rows):
-        series[start : start + rows] = maps[:, start : start + rows].transpose(1, 2, 0) * np.float32(SCALE)
+        series[start : start + rows] = maps[:, start : start + rows].transpose(
+            1, 2, 0
+        ) * np.float32(SCALE)
 
 
 def with_jittensor(maps, series):
@@ -43,12 +45,16 @@ def main():
         tempfile.TemporaryDirectory(dir=options.folder) as folder,
         h5py.File(Path(folder, "maps.h5"), "w") as file,
     ):
-        maps = file.create_dataset("t", (days, LAT, LON), "i2", chunks=(1, LAT, LON), compression="gzip")
+        maps = file.create_dataset(
+            "t", (days, LAT, LON), "i2", chunks=(1, LAT, LON), compression="gzip"
+        )
         for day in range(days):
             maps[day] = daily_map(day)
         for reorder in by_slabs, with_jittensor:
             path = Path(folder, reorder.__name__)
-            series = zarr.create_array(path, shape=(LAT, LON, days), dtype="f4", chunks=(20, 20, days))
+            series = zarr.create_array(
+                path, shape=(LAT, LON, days), dtype="f4", chunks=(20, 20, days)
+            )
             start = time.perf_counter()
             reorder(maps, series)
             seconds = time.perf_counter() - start

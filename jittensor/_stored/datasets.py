@@ -1,6 +1,7 @@
 """A dataset of h5py, Zarr or a similar library as a store. The library does its own I/O."""
 
 import contextlib
+import functools
 import math
 import os
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 from jittensor._arrays.meanings import bare
 from jittensor._checks import Shape
 from jittensor._geometry.views import ALL, BACKWARDS, View
+from jittensor._stored.file_io import start_writing_back
 from jittensor._stored.mappings import mappings_of
 from jittensor._stored.stores import Box, Buffer, Part, Store, Threads, shape_of
 from jittensor_kernels.address import address_of
@@ -51,6 +53,14 @@ class Dataset(Store):
         else:
             # h5py has one lock for the process, which the caller holds inside `visititems`.
             self.threads = Threads.CALLER if _is_hdf5(x) else Threads.NONE
+        if (
+            writes
+            and chunks
+            and sys.platform == "linux"
+            and _is_hdf5(x)
+            and x.file.driver == "sec2"
+        ):
+            self.write_back = functools.partial(start_writing_back, x.file.id.get_vfd_handle())
 
     def working_bytes(self, shape: Shape) -> int:
         chunks = math.prod(-(-n // chunk) for n, chunk in zip(shape, self._chunks, strict=True))

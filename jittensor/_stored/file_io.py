@@ -1,8 +1,11 @@
 """Reads and writes runs of a file, which lie one after another in memory."""
 
+import ctypes
+import functools
 import os
 import sys
 from io import FileIO
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +19,9 @@ Runs = list[tuple[int, int]]
 _REQUEST_BYTES = 128 << 10
 """Asked to read ahead by more at once, Linux may leave out the rest."""
 
-_LONG_RUN_BYTES = 1 << 20
+_SYNC_FILE_RANGE_WRITE = 2
+
+LONG_RUN_BYTES = 1 << 20
 """The system's own read-ahead suits a run of this length, and a disk can write it on its own."""
 
 
@@ -25,7 +30,7 @@ def read_runs(file: FileIO, runs: Runs, memory: View) -> None:
     if sys.platform == "linux":
         # The disk then has many requests at once, where each read alone would wait for one.
         for place, length in runs:
-            for start in range(0, length if length < _LONG_RUN_BYTES else 0, _REQUEST_BYTES):
+            for start in range(0, length if length < LONG_RUN_BYTES else 0, _REQUEST_BYTES):
                 nbytes = min(_REQUEST_BYTES, length - start)
                 os.posix_fadvise(descriptor, place + start, nbytes, os.POSIX_FADV_WILLNEED)
     for place, length in runs:
@@ -53,11 +58,16 @@ def write_runs(file: FileIO, runs: Runs, memory: View) -> None:
                 done += file.write(data[done:end])
 
 
-def start_writing_back(file: FileIO, runs: Runs) -> None:
-    """Have the disk take long runs now, while the next are prepared. Short ones first join up."""
-    for place, length in runs if sys.platform == "linux" else ():
-        if length >= _LONG_RUN_BYTES:
-            os.posix_fadvise(file.fileno(), place, length, os.POSIX_FADV_DONTNEED)
+def start_writing_back(descriptor: int) -> None:
+    """Have Linux send a file's changed pages to the disk. It is advice, and hides no error."""
+    from_libc("sync_file_range", ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint)(
+        descriptor, 0, 0, _SYNC_FILE_RANGE_WRITE
+    )
+
+
+@functools.cache
+def from_libc(name: str, *arguments: Any) -> Any:
+    return ctypes.CFUNCTYPE(ctypes.c_int, *arguments, use_errno=True)((name, ctypes.CDLL(None)))
 
 
 def as_bytes(x: View) -> View:

@@ -1,18 +1,25 @@
 """Strided arrays in files as stores. A block of one is a list of runs of equal length."""
 
 import ctypes
-import functools
 import mmap
 import os
 from io import FileIO
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jittensor._checks import Shape
 from jittensor._geometry.axes import replaced
 from jittensor._geometry.views import View, span
-from jittensor._stored.file_io import Runs, as_bytes, read_runs, start_writing_back, write_runs
+from jittensor._stored.file_io import (
+    LONG_RUN_BYTES,
+    Runs,
+    as_bytes,
+    from_libc,
+    read_runs,
+    start_writing_back,
+    write_runs,
+)
 from jittensor._stored.stores import (
     Box,
     Buffer,
@@ -87,10 +94,15 @@ class _Strided(Store):
 class File(_Strided):
     """Reads and writes through a descriptor, which takes no page faults and raises any error."""
 
-    def __init__(self, view: View, origin: int, file: FileIO, writes: bool) -> None:
-        """Only the geometry of `view` is used. The file's first byte would be at `origin`."""
+    def __init__(
+        self, view: View, origin: int, file: FileIO, writes: bool, is_kept: bool = False
+    ) -> None:
+        """Only the geometry of `view` is used. The file's first byte would be at `origin`.
+
+        What is written to a file that `is_kept` is sent on to the disk early.
+        """
         super().__init__(view, origin, 0 if writes else _GAP_BYTES)
-        self._file = file
+        self._file, self._is_kept = file, is_kept
 
     def block_bytes(self, shape: Shape) -> int:
         packing = self._packing(shape)
@@ -113,7 +125,9 @@ class File(_Strided):
         ((box, items),) = parts
         runs = self._runs(box, self._packing(items.shape))
         write_runs(self._file, runs, as_bytes(items))
-        start_writing_back(self._file, runs)
+        # Short runs are left to join up with those of later blocks.
+        if self._is_kept and runs[0][1] >= LONG_RUN_BYTES:
+            start_writing_back(self._file.fileno())
 
     def _read(
         self, box: Box, shape: Shape, buffer: Buffer, picks: dict[int, Indices] | None = None
@@ -174,10 +188,5 @@ def _extent(x: View) -> tuple[int, int]:
 
 def _on_pages(function: str, address: int, length: int, flag: int) -> int:
     skew = address % mmap.PAGESIZE
-    return int(_from_libc(function)(address - skew, length + skew, flag))
-
-
-@functools.cache
-def _from_libc(name: str) -> Any:
-    arguments = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-    return ctypes.CFUNCTYPE(ctypes.c_int, *arguments, use_errno=True)((name, ctypes.CDLL(None)))
+    call = from_libc(function, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return int(call(address - skew, length + skew, flag))

@@ -44,7 +44,7 @@ def store_of(x: View, writes: bool, opened: contextlib.ExitStack) -> Store:
         return InMemory(x)
     (mapping,) = mappings_of(x)
     if mapping.is_shared and mapping.origin is not None and (file := _opened(mapping, writes)):
-        store = File(x, mapping.origin, opened.enter_context(file), writes)
+        store = File(x, mapping.origin, opened.enter_context(file), writes, is_kept=True)
         if not writes or store.run_bytes(x.shape) >= min(x.nbytes, _SHORTEST_WRITE):
             return store
     return Mapped(x, mapping.is_shared)

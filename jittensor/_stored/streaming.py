@@ -29,7 +29,7 @@ def stream(source: Store, target: Store, table: Any = None, reads_first: bool = 
         return
     first, second = passes
     with temporary_file(nbytes) as file:
-        cells = Cells(file, target.shape, target.dtype, first.edges, second.edges)
+        cells = Cells(file, target, first, second)
         _Pipeline(source, cells, table).run(first)
         if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
             trim(0)  # glibc would keep what the source's library has freed.
@@ -61,6 +61,8 @@ class _Pipeline:
             jobs: list[tuple[Threads, Job]] = []
             if step - 2 in self._filled:
                 jobs.append((target.threads, functools.partial(self._store, step - 2)))
+                if target.write_back and step > 2:
+                    jobs.append((Threads.ANY, target.write_back))
             if step - 1 in self._read:
                 jobs.append((copying, functools.partial(self._copy, step - 1)))
             if step < planned.count:

@@ -5,15 +5,16 @@ import math
 import mmap
 import os
 import sys
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from io import FileIO
 
 import numpy as np
 
 from jittensor._checks import Shape
 from jittensor._dtypes import DType
-from jittensor._geometry.views import View, dense_strides
-from jittensor._stored.file_io import Runs, as_bytes, read_runs, write_runs
+from jittensor._geometry.views import View
+from jittensor._stored.file_io import as_bytes, read_runs, write_runs
+from jittensor._stored.planner import Pass
 from jittensor._stored.stores import Box, Buffer, Part, Store, shape_of
 from jittensor_kernels.forks import loading
 
@@ -43,15 +44,15 @@ def temporary_array(shape: Shape, dtype: DType) -> View:
 class Cells(Store):
     """What the first of two passes leaves for the second, in a temporary file.
 
-    The edges of both passes' blocks cut the array into cells. Each is dense in the file, so a block
-    of either pass is a few long runs.
+    The edges of both passes' blocks cut the array into cells, and each is dense in the file. The
+    cells of a block of the second pass lie together. Its first block lies last, so that the file
+    shrinks as it is read, and the system need not write what is no longer wanted.
     """
 
-    def __init__(self, file: FileIO, shape: Shape, dtype: DType, *edges: list[list[int]]) -> None:
-        super().__init__(shape, dtype)
-        self._file = file
-        self._edges = [sorted({*itertools.chain(*both)}) for both in zip(*edges, strict=True)]
-        self._strides = dense_strides(shape, dtype.itemsize)
+    def __init__(self, file: FileIO, target: Store, first: Pass, second: Pass) -> None:
+        super().__init__(target.shape, target.dtype)
+        self._file, self._second = file, second
+        self._edges = [sorted({*a, *b}) for a, b in zip(first.edges, second.edges, strict=True)]
 
     def reserve(self, box: Box, buffer: Buffer) -> list[Part]:
         memory, done = buffer.take(self.block_bytes(shape_of(box))), 0
@@ -66,21 +67,33 @@ class Cells(Store):
         return parts
 
     def read(self, box: Box, buffer: Buffer) -> list[Part]:
-        parts = self.reserve(box, buffer)
-        read_runs(self._file, self._runs(parts), buffer.take(self.block_bytes(shape_of(box))))
-        return parts
+        start, nbytes = self._start(box), self.block_bytes(shape_of(box))
+        read_runs(self._file, [(start, nbytes)], buffer.take(nbytes))
+        self._file.truncate(start)
+        return self.reserve(box, buffer)
 
     def write(self, parts: list[Part]) -> None:
-        for run, (_, items) in zip(self._runs(parts), parts, strict=True):
-            write_runs(self._file, [run], as_bytes(items))
-
-    def _runs(self, parts: list[Part]) -> Runs:
-        """The cells lie in row-major order, so those before one are whole slabs on each axis."""
-        runs = []
         for cell, items in parts:
-            place, thickness = 0, 1
-            for own, stride in zip(cell, self._strides, strict=True):
-                place += thickness * own.start * stride
-                thickness *= own.stop - own.start
-            runs.append((place, items.nbytes))
-        return runs
+            block = []
+            for edges, own in zip(self._second.edges, cell, strict=True):
+                after = bisect_right(edges, own.start)
+                block.append(slice(edges[after - 1], edges[after]))
+            inside = _items_before(cell, tuple(block), self.order) * self.dtype.itemsize
+            place = self._start(tuple(block)) + inside
+            write_runs(self._file, [(place, items.nbytes)], as_bytes(items))
+
+    def _start(self, block: Box) -> int:
+        whole = tuple([slice(0, extent) for extent in self.shape])
+        done = _items_before(block, whole, self._second.order) + math.prod(shape_of(block))
+        return (math.prod(self.shape) - done) * self.dtype.itemsize
+
+
+def _items_before(box: Box, outer: Box, order: Shape) -> int:
+    """Count the items of the earlier boxes of a grid. They form one slab for each axis."""
+    count, thickness, rest = 0, 1, math.prod(shape_of(outer))
+    for axis in order:
+        own, whole = box[axis], outer[axis]
+        rest //= whole.stop - whole.start
+        count += thickness * (own.start - whole.start) * rest
+        thickness *= own.stop - own.start
+    return count
