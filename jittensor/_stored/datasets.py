@@ -1,7 +1,6 @@
 """A dataset of h5py, Zarr or a similar library as a store. The library does its own I/O."""
 
 import contextlib
-import functools
 import math
 import os
 import sys
@@ -13,7 +12,6 @@ import numpy as np
 from jittensor._arrays.meanings import bare
 from jittensor._checks import Shape
 from jittensor._geometry.views import ALL, BACKWARDS, View
-from jittensor._stored.file_io import start_writing_back
 from jittensor._stored.mappings import mappings_of
 from jittensor._stored.stores import Box, Buffer, Part, Store, Threads, shape_of
 from jittensor_kernels.address import address_of
@@ -42,8 +40,9 @@ class Dataset(Store):
         self._chunk_bytes = math.prod(chunks) * view.itemsize if chunks else 0
         self._chunks = [1 if axis is None or not chunks else chunks[axis] for axis in self._axes]
         self.cuts = list(map(_cuts, view.shape, self._chunks, self._is_reversed))
+        self._reads_shards = not writes and bool(getattr(x, "shards", None))
         self.least_run = 0 if chunks else _HDF5_SIEVE_BYTES
-        # A chunk is held encoded and decoded, and a shard also as its separate chunks.
+        # A library holds a chunk encoded and decoded. Zarr also copies it, and has several going.
         self._copies, self._chunks_at_once = 2, 1
         if _is_zarr(x):
             self._chunks_at_once = (
@@ -53,18 +52,12 @@ class Dataset(Store):
         else:
             # h5py has one lock for the process, which the caller holds inside `visititems`.
             self.threads = Threads.CALLER if _is_hdf5(x) else Threads.NONE
-        if (
-            writes
-            and chunks
-            and sys.platform == "linux"
-            and _is_hdf5(x)
-            and x.file.driver == "sec2"
-        ):
-            self.write_back = functools.partial(start_writing_back, x.file.id.get_vfd_handle())
 
     def working_bytes(self, shape: Shape) -> int:
         chunks = math.prod(-(-n // chunk) for n, chunk in zip(shape, self._chunks, strict=True))
-        return self._copies * self._chunk_bytes * min(chunks, self._chunks_at_once)
+        coding = self._copies * self._chunk_bytes * min(chunks, self._chunks_at_once)
+        # Zarr holds what it reads of each shard encoded, and then assembled.
+        return coding + 2 * self.block_bytes(shape) * self._reads_shards
 
     def read(self, box: Box, buffer: Buffer) -> list[Part]:
         key = self._key(box)

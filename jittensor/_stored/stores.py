@@ -5,7 +5,7 @@ import enum
 import math
 import mmap
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -74,9 +74,6 @@ class Store:
 
     least_run = 0
     """With fewer bytes in a row than this, the requests take longer than the data."""
-
-    write_back: Callable[[], None] | None = None
-    """Has the disk start on what was written, while the next blocks are prepared."""
 
     def __init__(self, shape: Shape, dtype: DType, order: Shape | None = None) -> None:
         self.shape, self.dtype = shape, dtype

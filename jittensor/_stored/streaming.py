@@ -61,8 +61,6 @@ class _Pipeline:
             jobs: list[tuple[Threads, Job]] = []
             if step - 2 in self._filled:
                 jobs.append((target.threads, functools.partial(self._store, step - 2)))
-                if target.write_back and step > 2:
-                    jobs.append((Threads.ANY, target.write_back))
             if step - 1 in self._read:
                 jobs.append((copying, functools.partial(self._copy, step - 1)))
             if step < planned.count:
