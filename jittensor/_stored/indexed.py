@@ -177,10 +177,10 @@ def stream_gather(
     rising = _from_zero(indices, x.shape[axis])
     picked, limit = Picked(x, axis, rising), get_memory_limit()
     table = _picked_table(table, axis, rising)
-    direct = one_pass(picked, target, limit)
     is_cut = rising.size == 1 or any(
         len(cuts) > 1 for cuts in picked.cuts[axis : axis + rising.ndim]
     )
+    direct = None if is_cut else one_pass(picked, target, limit)
     if is_cut or (direct and (direct.count == 1 or suits(direct, picked, target))):
         stream(picked, target, table, reads_first)
         return

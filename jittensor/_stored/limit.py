@@ -1,9 +1,11 @@
 """How much working memory a call on files and datasets may take."""
 
 import contextlib
+import functools
 import os
 import re
 import sys
+import time
 from pathlib import Path
 
 from jittensor._checks import brief, integer
@@ -31,7 +33,11 @@ def get_memory_limit() -> int:
     """
     if _chosen is not None:
         return _chosen
-    rooms = [free_memory(), *_rooms_in_process()] if sys.platform == "linux" else []
+    rooms = (
+        [_free_memory(int(time.monotonic())), *_rooms_in_process()]
+        if sys.platform == "linux"
+        else []
+    )
     return max(min([_MOST_BY_DEFAULT, *[room // 2 for room in rooms]]), _LEAST_BY_DEFAULT)
 
 
@@ -80,16 +86,22 @@ def _as_bytes(size: int | str, what: str) -> int:
     return nbytes
 
 
+@functools.lru_cache(maxsize=1)
+def _free_memory(second: int) -> int:
+    """Asking takes longer than a small call, so one answer serves for a second."""
+    return free_memory()
+
+
 def _rooms_in_process() -> list[int]:
     """Return what `ulimit -v` and `ulimit -d` leave."""
     import resource
 
     rooms = []
-    with contextlib.suppress(OSError):
-        pages = Path("/proc/self/statm").read_text().split()
-        for kind, used in (resource.RLIMIT_AS, pages[0]), (resource.RLIMIT_DATA, pages[5]):
-            if (most := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-                rooms.append(most - int(used) * resource.getpagesize())
+    for kind, column in (resource.RLIMIT_AS, 0), (resource.RLIMIT_DATA, 5):
+        if (most := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            with contextlib.suppress(OSError):
+                pages = int(Path("/proc/self/statm").read_text().split()[column])
+                rooms.append(most - pages * resource.getpagesize())
     return rooms
 
 

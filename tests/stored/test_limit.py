@@ -30,7 +30,7 @@ def test_other_limits_are_refused(size):
 
 @pytest.mark.parametrize(("free", "expected"), [(2**40, 2**29), (2**28, 2**27)])
 def test_the_default_suits_the_memory_that_is_free(monkeypatch, free, expected):
-    monkeypatch.setattr(limit, "free_memory", lambda: free)
+    monkeypatch.setattr(limit, "_free_memory", lambda _: free)
     monkeypatch.setattr(limit.sys, "platform", "linux")
     monkeypatch.setattr(limit, "_rooms_in_process", list)
     assert jt.get_memory_limit() == expected
