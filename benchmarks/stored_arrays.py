@@ -107,7 +107,8 @@ def with_dask(x, out, limit):
     chunks = [-1, -1, -1]
     chunks[axis] = slab(x, out, axis, limit // 2 // os.cpu_count())
     lazy = da.from_array(x, tuple(chunks), name=False).transpose(DIMS)
-    da.store(lazy, out, lock=False)
+    # Two tasks that write parts of one chunk must take turns.
+    da.store(lazy, out, lock=bool(chunks[axis] % out.chunks[DIMS.index(axis)]))
 
 
 def with_jittensor(x, out, limit):
