@@ -132,7 +132,8 @@ def status(name):
 def run(job, contender, source, target, limit, report):
     jt.permute(np.zeros((300, 90, 90), np.float32), DIMS)
     # Without its cache, HDF5 reads only the part of a plain chunk that a slab needs.
-    options = {} if contender == "jittensor" or job.is_compressed else {"rdcc_nbytes": 0}
+    reads_parts = contender != "jittensor" and job.chunks == SERIES[0] and not job.is_compressed
+    options = {"rdcc_nbytes": 0} if reads_parts else {}
     before, start = status("VmRSS"), time.perf_counter()
     if contender == "file-copy":
         shutil.copyfile(source, target)
