@@ -91,6 +91,19 @@ def test_no_rounding_is_skipped(backend):
     assert_as_eager(model, backend, x, x.bfloat16(), torch.tensor(0.023).bfloat16())
 
 
+@pytest.mark.slow
+def test_short_floats_that_pytorch_computed_are_quantized_as_they_are_stored():
+    def model(x):
+        short = x.bfloat16()
+        scale = short.abs().amax(1, keepdim=True) / 127
+        codes = jt.quantize(short, "int8", scale=scale)
+        chosen = jt.dynamic_quantize(short, "uint8", block=(1, 32), method="minmax")
+        return scale, codes, jt.dequantize(codes, scale=scale), *chosen
+
+    x = torch.randn(16, 64, generator=torch.Generator().manual_seed(0))
+    assert_as_eager(model, "inductor", x)
+
+
 def tensors(*values, dtype=None):
     return [torch.tensor(value, dtype=dtype) for value in values]
 
