@@ -3,6 +3,8 @@
 Float arithmetic is faster, and is kept wherever it gives the same result.
 """
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,36 +34,47 @@ def with_integers_kept(pairs: NDArray[np.float64], scale: Any, bias: Any) -> NDA
     return kept
 
 
+@functools.lru_cache(maxsize=256)
+def _limits(source: DType, result: DType) -> tuple[int, float, int] | None:
+    """Return bounds on a source's values, on a result's, and on the integers that floats hold.
+
+    It is None where float arithmetic is always kept.
+    """
+    src, dst = number_of(source), number_of(result)
+    if not src or not dst or src.is_float or (dst.is_float and src.size < 8):
+        return None
+    exact_up_to = _EXACT_UP_TO[Conversion(src.name, dst.name).arithmetic]
+    return 1 << src.bits, 1 << dst.bits if dst.is_integer else math.inf, exact_up_to
+
+
+def _rounds(pairs: NDArray[Any], source: DType, result: DType) -> bool:
+    """Say whether floats might round these coefficients' results, were they whole."""
+    if (limits := _limits(source, result)) is None or not pairs.size:
+        return False
+    scale, bias = (pairs if pairs.ndim == 1 else abs(pairs).max(0)).tolist()
+    # A product past the result's range saturates, however it is rounded.
+    product = min(abs(scale) * limits[0], limits[1] + abs(bias))
+    return bool(product + abs(bias) >= limits[2])
+
+
 def needs_exact(pairs: NDArray[Any], sources: Sequence[DType], result: DType) -> bool:
     """Say whether these are integers with whole coefficients, which floats might get wrong."""
-    if result.kind == "f" and all(each.itemsize < 8 for each in sources):
+    if not any(_rounds(pairs, source, result) for source in set(sources)):
         return False
-    dst, numbers = number_of(result), {number_of(each) for each in sources}
-    integers = [src for src in numbers if src and not src.is_float]
-    values = pairs.ravel().tolist()
-    if not dst or len(integers) < len(numbers) or any(n % 1 or abs(n) >= _WORD for n in values):
-        return False
-    scale, bias = (int(max(map(abs, values[column::2]), default=0)) for column in (0, 1))
-    for src in integers:
-        product = scale << src.bits
-        if dst.is_integer:  # A product that is further out saturates, however it is rounded.
-            product = min(product, (1 << dst.bits) + bias)
-        elif dst.is_float and src.size < 8:
-            continue
-        if product + bias > _EXACT_UP_TO[Conversion(src.name, dst.name).arithmetic]:
-            return True
-    return False
+    are_integers = all(number and not number.is_float for number in map(number_of, sources))
+    return are_integers and not any(n % 1 or abs(n) >= _WORD for n in pairs.ravel().tolist())
 
 
 def table_for(pairs: NDArray[Any], inputs: Sequence[View], dtype: Any, out: Any) -> NDArray[Any]:
     """Return the table that kernels read: pairs of float64, or the words of `Formula.EXACT`."""
-    if inputs[0].dtype.kind != "f":
-        if dtype is None and out is not None:
-            dtype = (out if type(out) is np.ndarray else kind_of(out).destination(out).view).dtype
-        if dtype is not None and needs_exact(pairs, [x.dtype for x in inputs], dtype):
-            rows = [_words(int(scale), int(bias)) for scale, bias in pairs.reshape(-1, 2).tolist()]
-            return np.array(rows, np.uint64).reshape(*pairs.shape[:-1], -1)
-    return pairs.astype(np.float64, copy=False)
+    if dtype is None and out is not None:
+        dtype = (out if type(out) is np.ndarray else kind_of(out).destination(out).view).dtype
+    # One input is the usual case, and is ruled out sooner.
+    may_round = dtype is not None and (len(inputs) > 1 or _rounds(pairs, inputs[0].dtype, dtype))
+    if may_round and needs_exact(pairs, [x.dtype for x in inputs], dtype):
+        rows = [_words(int(scale), int(bias)) for scale, bias in pairs.reshape(-1, 2).tolist()]
+        return np.array(rows, np.uint64).reshape(*pairs.shape[:-1], -1)
+    return pairs.astype(np.float64) if pairs.dtype.hasobject else pairs
 
 
 def _words(scale: int, bias: int) -> tuple[int, int, int, int]:

@@ -49,6 +49,8 @@ class Arguments(NamedTuple):
 
 def arguments_of(args: tuple[Any, ...]) -> tuple[Arguments, Queue | None]:
     """Name a recipe's arguments, which on a GPU are followed by the call's queue."""
+    if type(args) is Arguments:
+        return args, None
     count = len(Arguments._fields)
     return Arguments._make(args[:count]), args[count] if len(args) > count else None
 

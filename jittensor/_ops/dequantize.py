@@ -74,7 +74,8 @@ def dequantize(
     args = Arguments(
         scale, zero_point, block, packed, pack_dim, size, 0, high_first, bias, codebook
     )
-    return route_for(scale, zero_point, bias, codebook)(DEQUANTIZE, x, args, out, dtype, None)
+    route = route_for(*[each for each in (scale, zero_point, bias, codebook) if each is not None])
+    return route(DEQUANTIZE, x, args, out, dtype, None)
 
 
 def number_in(dtype: DType, packed: Number | None) -> Number:

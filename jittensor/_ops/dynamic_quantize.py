@@ -97,7 +97,7 @@ def dynamic_quantize(
     >>> codes.tolist(), scale.tolist()
     ([[1, -7], [0, 0], [7, 2]], [[1.0], [1.0], [10.0]])
     """
-    args, stored = arguments_for(dtype, block, pack_dim, "little")
+    args, stored = arguments_for(dtype, None, 0, block, pack_dim, "little")
     if not isinstance(method, str) or method not in ("absmax", "minmax"):
         raise ValueError(f"method must be 'absmax' or 'minmax', not {brief(method)}")
     number, scale_dtype = args.number, as_dtype(scale_dtype)

@@ -67,13 +67,14 @@ def quantize(
     >>> jt.quantize(np.array([1.0, 2.5, 30, 9999]), "int8", scale=[1, 10], block=[2])
     array([  1,   2,   3, 127], dtype=int8)
     """
-    args, stored = arguments_for(dtype, block, pack_dim, bitorder)
-    args = args._replace(scale=scale, zero_point=zero_point)
+    args, stored = arguments_for(dtype, scale, zero_point, block, pack_dim, bitorder)
     return route_for(scale, zero_point)(QUANTIZE, x, args, out, stored, None)
 
 
-def arguments_for(dtype: Any, block: Any, pack_dim: Any, bitorder: Any) -> tuple[Arguments, DType]:
-    """Return the arguments but for the coefficients, and the dtype that holds the codes."""
+def arguments_for(
+    dtype: Any, scale: Any, zero_point: Any, block: Any, pack_dim: Any, bitorder: Any
+) -> tuple[Arguments, DType]:
+    """Return the recipe's arguments, and the dtype that holds the codes."""
     number, bits = number_of(dtype := as_dtype(dtype)), 0
     if number is None or not number.is_quantized:
         if dtype == FLOAT4_PAIR:
@@ -87,7 +88,8 @@ def arguments_for(dtype: Any, block: Any, pack_dim: Any, bitorder: Any) -> tuple
         )
     if pack_dim is not None:
         bits, dtype = packable(dtype, "with pack_dim, dtype").bits, BYTE
-    return Arguments(None, 0, block, number, pack_dim, None, bits, is_high_first(bitorder)), dtype
+    high_first = is_high_first(bitorder)
+    return Arguments(scale, zero_point, block, number, pack_dim, None, bits, high_first), dtype
 
 
 def packing_for(x: View, tag: Tag | None, given: Arguments) -> Packing:

@@ -68,13 +68,24 @@ class Converter:
 
     def _quantize(self, step: Step, x: Value, number: Number, scale: Value, zero: Value) -> Value:
         builder = self.builder
-        either = builder.or_(*(builder.bitcast(v, self._integers(number.size)) for v in (x, scale)))
-        are_zero = builder.fcmp_ordered("==", builder.bitcast(either, x.type), x.type(None))
-        quotient = builder.select(are_zero, x, builder.fdiv(x, scale))
+        quotient = builder.fdiv(x, self._divisor(x, scale))
         quotient, _ = self._decode(self._encode(quotient, number, step.src), step.src)
         if step.arithmetic is Arithmetic.QUANTIZE_WHOLE:
             quotient = self._math("rint", quotient)
         return builder.fadd(quotient, zero)
+
+    def _divisor(self, x: Value, scale: Value) -> Value:
+        """Return `scale`, with 1 where it and `x` are 0. A branch keeps that off the usual path."""
+        builder, zero = self.builder, x.type(None)
+        is_zero, before = builder.fcmp_ordered("==", scale, zero), builder.block
+        lanes = builder.bitcast(is_zero, ir.IntType(self.count))
+        with builder.if_then(builder.icmp_unsigned("!=", lanes, lanes.type(0)), likely=False):
+            are_zero = builder.and_(is_zero, builder.fcmp_ordered("==", x, zero))
+            mended, inside = builder.select(are_zero, self._all(x, 1), scale), builder.block
+        divisor = builder.phi(scale.type)
+        divisor.add_incoming(scale, before)
+        divisor.add_incoming(mended, inside)
+        return divisor
 
     def _scale_exactly(self, step: Step, x: Value, *words: Value) -> Value:
         builder, wide = self.builder, self._integers(16)
