@@ -19,8 +19,10 @@ if [ ! -e "$home/ready" ]; then
     touch "$home/ready"
 fi
 if [ $# = 0 ]; then
-    # Older releases cannot take float8 through DLPack.
-    set -- -m pytest -q -p no:cacheprovider -k "torch and not (cross and float8)" \
+    # Older releases lack float4 pairs, float8 in DLPack, and the swap that keeps moved memory.
+    newer="float4_pairs or float4_e2m1fn_x2 or (cross and float8)"
+    newer+=" or outlives_the_move or kept_memory or lost_its_memory"
+    set -- -m pytest -q -p no:cacheprovider -k "torch and not ($newer)" \
         tests/test_conformance.py tests/interop
 fi
 # conda-forge's Inductor finds its headers by CONDA_PREFIX.
