@@ -77,10 +77,10 @@ class Kind:
         raise NotImplementedError
 
     def defer_elementwise(self, function: Any, arrays: Any, out: Any, dtype: Any) -> Any:
-        """Return the result of `elementwise`, for an input that `read` would not give."""
+        """Return the result of `elementwise`, for an array that it cannot read or write itself."""
         raise TypeError(
-            "elementwise needs the arrays' memory, so it has no gradient and cannot be traced, "
-            "exported or planned: pass detach() of a tensor that requires grad, and call it eagerly"
+            "elementwise needs its arrays' memory, so it cannot be traced or planned: "
+            "call it eagerly"
         )
 
     def defer_tracked(self, request: Any) -> Any:

@@ -12,6 +12,7 @@ from jittensor._arrays.kind import NUMPY
 from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.operand import Foreign, Operand
 from jittensor._checks import Shape
+from jittensor._devices.cuda import CudaDevice
 from jittensor._devices.device import CPU, DEFAULT_STREAM, Device
 from jittensor._dtypes import DType
 from jittensor._geometry.views import View, dense_strides
@@ -63,11 +64,18 @@ class Queue:
         return view
 
     def __call__(self, first: int, result: View) -> None:
-        device, owners = self.device, self.owners
         if (owner := getattr(result, "owner", None)) is not None:
-            owners.insert(0, owner)
+            self.owners.insert(0, owner)
+        if first:
+            self.device.run(first, result, *self._streams_and_held())
+
+    def apply(self, variant: object, count: int, words: list[int]) -> None:
+        """Queue the kernel of a user's function on the call's GPU."""
+        assert isinstance(self.device, CudaDevice)
+        self.device.apply(variant, count, words, *self._streams_and_held())
+
+    def _streams_and_held(self) -> tuple[list[int], list[object]]:
         # Our memory, PyTorch's and CuPy's is reused only in the order of its home stream. Holding
         # it too would keep every result of a loop alive while the host runs ahead.
-        held: list[object] = [each for each in owners if type(each) is Foreign]
-        if first:
-            device.run(first, result, [home_stream(each, device) for each in owners], held)
+        held: list[object] = [each for each in self.owners if type(each) is Foreign]
+        return [home_stream(each, self.device) for each in self.owners], held

@@ -74,8 +74,7 @@ class CudaDevice:
         return backend_for(self.name)
 
     def run(self, first: int, result: View, streams: Sequence[int], held: list[object]) -> None:
-        stream = next((each for each in streams if each != DEFAULT_STREAM), DEFAULT_STREAM)
-        gpu, others = self.gpu, {*streams} - {stream}
+        gpu, (stream, others) = self.gpu, _chosen(streams)
         uploads: list[Memory] = []
 
         def place(constant: NDArray[Any]) -> int:
@@ -104,6 +103,19 @@ class CudaDevice:
             for other in others:
                 gpu.order(stream, other)
 
+    def apply(
+        self, variant: Any, count: int, words: list[int], streams: Sequence[int], held: list[object]
+    ) -> None:
+        """Queue the kernel of a user's function, as `run` does moves."""
+        stream, others = _chosen(streams)
+        for other in others:
+            self.gpu.order(other, stream)
+        try:
+            self._backend.apply(variant, count, words, held or None, stream)
+        finally:
+            for other in others:
+                self.gpu.order(stream, other)
+
     def load(self, first: int, result: View) -> None:
         # Tables are not sent, since no kernel is chosen by their addresses.
         phases, addresses = exported(first, address_of(result), lambda _: 0, lambda *_: 0)
@@ -129,6 +141,12 @@ class CudaDevice:
         store = _small_uploads(key) if is_small else kept_uploads.get()
         assert store is not None
         return store.get(key) or store.setdefault(key, self.gpu.upload(constant, stream))
+
+
+def _chosen(streams: Sequence[int]) -> tuple[int, set[int]]:
+    """Return the stream that a call runs on, and the others that its arrays have."""
+    stream = next((each for each in streams if each != DEFAULT_STREAM), DEFAULT_STREAM)
+    return stream, {*streams} - {stream}
 
 
 def _winners(indices: NDArray[np.int64]) -> NDArray[np.int64]:

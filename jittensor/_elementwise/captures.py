@@ -3,7 +3,10 @@
 So compiled code is found by a key that holds them all, and a changed value compiles anew.
 """
 
+import contextlib
 import functools
+import sys
+import weakref
 from collections.abc import Hashable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -11,6 +14,10 @@ from typing import Any
 import numpy as np
 
 _PLAIN = frozenset({type(None), bool, int, str, bytes})
+KNOWN_TO_NUMBA = frozenset({"numba", "numpy", *sys.stdlib_module_names})
+"""Numba has its own code for these packages, which it finds by the identity of their objects."""
+
+_jitable: weakref.WeakSet[FunctionType] = weakref.WeakSet()
 
 
 class _Identity:
@@ -29,6 +36,24 @@ class _Identity:
 def is_dispatcher(thing: object) -> bool:
     """Say whether this is an `njit` function, without importing Numba."""
     return type(thing).__module__.startswith("numba") and hasattr(thing, "py_func")
+
+
+def is_jitable(thing: Any) -> bool:
+    """Say whether `register_jitable` has marked a function, which Numba then compiles only once."""
+    if type(thing) is not FunctionType or "numba.extending" not in sys.modules:
+        return False
+    if thing not in _jitable and str(thing.__module__).partition(".")[0] not in KNOWN_TO_NUMBA:
+        from numba.core.compiler_lock import global_compiler_lock
+        from numba.core.registry import cpu_target
+
+        context = cpu_target.typing_context
+        with global_compiler_lock, contextlib.suppress(ValueError):  # Numba may not know it at all.
+            context.refresh()
+            templates = context.resolve_value_type(thing).templates
+            names = [template(context).get_template_info()["name"] for template in templates]
+            if all(name.startswith("register_jitable.") for name in names):
+                _jitable.add(thing)
+    return thing in _jitable
 
 
 @functools.lru_cache(maxsize=1024)
@@ -76,4 +101,4 @@ def _key(value: Any, names: tuple[str, ...], callers: tuple[object, ...]) -> Has
     if isinstance(value, ModuleType) and value not in callers:
         used = map(vars(value).get, names)
         return value, *[_key(each, names, (*callers, value)) for each in used]
-    return key_of(value, callers) if is_dispatcher(value) else _Identity(value)
+    return key_of(value, callers) if is_dispatcher(value) or is_jitable(value) else _Identity(value)

@@ -1,8 +1,9 @@
 """Compiles a user's function, and the loop around it. Only this part of the package needs Numba."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
-from types import CellType, FunctionType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
@@ -14,7 +15,13 @@ from numba.np.numpy_support import as_dtype
 
 from jittensor._checks import MismatchError
 from jittensor._dtypes import DType
-from jittensor._elementwise.captures import is_dispatcher, names_in, signatures_of
+from jittensor._elementwise.captures import (
+    KNOWN_TO_NUMBA,
+    is_dispatcher,
+    is_jitable,
+    names_in,
+    signatures_of,
+)
 from jittensor._elementwise.values import Value
 
 _WORD = ir.IntType(64)
@@ -40,17 +47,39 @@ def jitted(function: Any, jit: Callable[..., Any], done: dict[Any, Any] | None =
     result = done[function] = jit(
         fresh, **options, **({} if is_plain else {"locals": function.locals})
     )
-    for name in names_in(own.__code__):
-        if is_dispatcher(callee := fresh.__globals__.get(name)):
-            fresh.__globals__[name] = jitted(callee, jit, done)
+    names = names_in(own.__code__)
+    for name in fresh.__globals__.keys() & names:
+        fresh.__globals__[name] = _as_now(fresh.__globals__[name], names, jit, done)
     for cell in cells:
-        if is_dispatcher(cell.cell_contents):
-            cell.cell_contents = jitted(cell.cell_contents, jit, done)
+        cell.cell_contents = _as_now(cell.cell_contents, names, jit, done)
     if not is_plain and (signatures := signatures_of(function)):
         for signature in signatures:
             result.compile(signature)
         result.disable_compile()
     return result
+
+
+def _as_now(value: Any, names: tuple[str, ...], jit: Any, done: dict[Any, Any]) -> Any:
+    """Return a captured value in a form that no later change reaches."""
+    if is_dispatcher(value) or is_jitable(value):
+        return jitted(value, jit, done)
+    if isinstance(value, np.ndarray):
+        return value.copy("K")
+    if type(value) is tuple:
+        return tuple([_as_now(each, names, jit, done) for each in value])
+    if not isinstance(value, ModuleType) or value.__name__.partition(".")[0] in KNOWN_TO_NUMBA:
+        return value
+    if (value, names) not in done:
+        # Under the module's own name, a pickle for a Dask worker would import the original.
+        module = done[value, names] = ModuleType(f"<{value.__name__}>")
+        for name in filter(functools.partial(hasattr, value), names):
+            setattr(module, name, _as_now(getattr(value, name), names, jit, done))
+    return done[value, names]
+
+
+def snapshot(function: Any) -> Any:
+    """Return an `njit` function that keeps the values which `function` reads now."""
+    return jitted(function, numba.njit)
 
 
 class Function:
@@ -59,7 +88,7 @@ class Function:
     def __init__(self, function: Any, dtypes: Sequence[DType]) -> None:
         if numba.config.DISABLE_JIT:
             raise RuntimeError("elementwise compiles its function: unset NUMBA_DISABLE_JIT")
-        self.call = call = jitted(function, numba.njit)
+        self.call = call = snapshot(function)
         arguments = types.BaseTuple.from_types(list(map(numba.from_dtype, dtypes)))
         result = numba.typeof(call).get_call_type(call.typingctx, tuple(arguments), {})
         if result is None:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jittensor._arrays.kind import Allocator
-from jittensor._call.overlap import check_no_self_overlap, overwrites
+from jittensor._call.overlap import overwrites
 from jittensor._call.signals import uninterrupted
 from jittensor._dtypes import DType
-from jittensor._elementwise.shapes import result_shape
+from jittensor._elementwise.shapes import Outs, result_shape
 from jittensor._elementwise.values import Value, conversion_code, stored_dtype, value_dtype
 from jittensor._geometry.views import View
 from jittensor._ops.copy import copy
@@ -22,8 +22,6 @@ from jittensor_kernels.entry.loops import CompiledLoop, Port
 
 if TYPE_CHECKING:
     from jittensor._elementwise.compiler import Function
-
-Outs = tuple[View | None, ...]
 
 
 class Kernel:
@@ -71,12 +69,7 @@ class Kernel:
         count = len(outs)
         if failure:
             self._raise(failure, count)
-        shape, given = result_shape(inputs, outs), [out for out in outs if out is not None]
-        for out in given:
-            check_no_self_overlap(out)
-        if any(overwrites(out, (other,)) for out, other in itertools.combinations(given, 2)):
-            raise ValueError("the arrays of out overlap one another: give each its own memory")
-
+        shape = result_shape(inputs, outs)
         operands: list[Any] = [*outs, *inputs]
         for number in self._in_own_pass:
             x, dtype = operands[number], self._values[number].dtype

@@ -11,17 +11,21 @@ import numpy as np
 from jittensor._annotations import DTypeLike
 from jittensor._arrays.kind import ALIGN_FROM, LITERALS, NUMPY
 from jittensor._arrays.kinds import kind_of
+from jittensor._arrays.meanings import check_no_palette, check_one_unit
+from jittensor._arrays.operand import Operand
+from jittensor._arrays.streams import Queue
 from jittensor._call.call import check_one_device, zero_block_padding
 from jittensor._call.refusals import out_dtype_error
 from jittensor._checks import MismatchError, brief
-from jittensor._devices.device import CPU
+from jittensor._devices.device import CPU, Device
 from jittensor._dtypes import DType, as_dtype
 from jittensor._elementwise.captures import is_dispatcher, key_of
-from jittensor._elementwise.cpu import Kernel, Outs
+from jittensor._elementwise.cpu import Kernel
+from jittensor._elementwise.gpu import GpuKernel
+from jittensor._elementwise.shapes import Outs
 from jittensor._elementwise.values import value_dtype
-from jittensor._geometry.tags import shared_tag
+from jittensor._geometry.tags import Tag, check_same_sizes, shared_tag
 from jittensor._geometry.views import View
-from jittensor_kernels.backend import DeviceError
 from jittensor_kernels.cpu.families.elementwise.job import MAX_OPERANDS
 from jittensor_kernels.forks import loading
 
@@ -82,38 +86,77 @@ def elementwise(
     return results if kernel.function.gives_tuple else results[0]
 
 
+def is_number(x: object) -> bool:
+    """Say whether `x` is one number, which goes with arrays of any kind and on any device."""
+    return isinstance(x, int | float | complex | np.generic)
+
+
+def outs_of(out: Any) -> tuple[Any, ...]:
+    """Return the entries of `out`, each an array or None."""
+    return tuple(out) if isinstance(out, tuple | list) else () if out is None else (out,)
+
+
+def snapshot(function: Any) -> Any:
+    """Return a function for a later call, with the globals and closure values of this moment."""
+    with loading():
+        from jittensor._elementwise import compiler
+    return compiler.snapshot(function)
+
+
 def _of_any_kind(function: Any, arrays: tuple[Any, ...], out: Any, dtype: Any) -> Any:
     """Read other libraries' arrays as NumPy's, and give results of the first one's kind."""
+    outs = outs_of(out)
+    kinds = [kind_of(x) for x in (*arrays, *outs) if x is not None]
+    if any(kind.has_metadata for kind in kinds):
+        check_no_palette(arrays)
+        check_one_unit(*arrays, *outs)
+    deferring = [kind for kind in kinds if kind.is_wrapper]
+    deferring += [kind_of(x) for x in outs if x is not None and kind_of(x).is_stored(x)]
+    if deferring:
+        return deferring[0].defer_elementwise(function, arrays, out, dtype)
     operands = []
     for x in arrays:
         if (operand := kind_of(x).read(x)) is None:
             return kind_of(x).defer_elementwise(function, arrays, out, dtype)
         operands.append(operand)
-    outs = tuple(out) if isinstance(out, tuple | list) else () if out is None else (out,)
     targets = [None if x is None else kind_of(x).destination(x) for x in outs]
-    every = [*operands, *filter(None, targets)]
-    check_one_device(*[operand.device.name for operand in every])
-    if operands[0].device is not CPU:
-        raise DeviceError("elementwise runs only on the CPU")
+    placed = [each for each, x in zip(operands, arrays, strict=True) if not is_number(x)]
+    placed += filter(None, targets)
+    check_one_device(*[operand.device.name for operand in placed])
+    device = placed[0].device if placed else CPU
     like = next((x for x in arrays if not isinstance(x, LITERALS)), None)
-    kind = NUMPY if like is None else kind_of(like)
-    tag = shared_tag([operand.tag for operand in every], max(each.view.ndim for each in every))
+    kind, tag = NUMPY if like is None else kind_of(like), _tag_of(placed)
 
     inputs, given = tuple(x.view for x in operands), tuple(x and x.view for x in targets)
-    kernel = _kernel(function, inputs, given, dtype)
-    views = kernel.run(inputs, given or (None,) * kernel.function.result_count, kind.on_host)
+    kernel, queue = _kernel(function, inputs, given, dtype, device), None
+    given = given or (None,) * kernel.function.result_count
+    if device is CPU:
+        views = kernel.run(inputs, given, kind.on_host)
+    else:
+        queue = Queue(device, [operand.owner for operand in placed])
+        views = kernel.run(inputs, given, kind.allocator(device, None), queue)
     results = []
     for view, target in itertools.zip_longest(views, outs):
         if tag and tag.blocked_sizes:
-            zero_block_padding(view, tag, None)
+            zero_block_padding(view, tag, queue)
         if target is not None:
             kind_of(target).written(target)
-        results.append(kind.result(view, tag, CPU, like) if target is None else target)
+        results.append(kind.result(view, tag, device, like) if target is None else target)
     return tuple(results) if kernel.function.gives_tuple else results[0]
 
 
-def _kernel(function: Any, inputs: tuple[View, ...], outs: Outs, dtype: Any) -> Kernel:
-    """Return the loop for a call's function and dtypes."""
+def _tag_of(operands: list[Operand]) -> Tag | None:
+    """Return the results' tag. Blocks that hold different numbers of items do not broadcast."""
+    tags = [operand.tag for operand in operands]
+    tag = shared_tag(tags, max((operand.view.ndim for operand in operands), default=0))
+    check_same_sizes(tags, tag)
+    return tag
+
+
+def _kernel(
+    function: Any, inputs: tuple[View, ...], outs: Outs, dtype: Any, device: Device = CPU
+) -> Any:
+    """Return the `Kernel` or `GpuKernel` for a call's function and dtypes."""
     if dtype is not None:
         is_each = isinstance(dtype, tuple | list)
         dtype = (
@@ -122,13 +165,16 @@ def _kernel(function: Any, inputs: tuple[View, ...], outs: Outs, dtype: Any) -> 
             else as_dtype(dtype)
         )
     typed = key_of(function), *[(x.dtype, not x.ndim) for x in inputs]
-    key = typed, dtype, *[None if out is None else out.dtype for out in outs]
+    key: Hashable = typed, dtype, *[None if out is None else out.dtype for out in outs]
+    if device is not CPU:
+        key = key, GpuKernel, *map(type, inputs)  # Numbers are passed by value.
     if (kernel := _kept.get(key)) is None:
         if not 0 < len(inputs) < MAX_OPERANDS:
             raise ValueError(f"elementwise takes 1 to {MAX_OPERANDS - 1} arrays, not {len(inputs)}")
         compiled = _kept.get(typed) or _keep(typed, _compiled(function, inputs))
-        kernel = _keep(key, Kernel(compiled, inputs, _result_dtypes(compiled, outs, dtype)))
-    return kernel  # type: ignore[no-any-return]
+        parts = compiled, inputs, _result_dtypes(compiled, outs, dtype)
+        kernel = _keep(key, Kernel(*parts) if device is CPU else GpuKernel(*parts, device.name))
+    return kernel
 
 
 def _keep(key: Hashable, compiled: Any) -> Any:

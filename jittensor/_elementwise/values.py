@@ -29,9 +29,9 @@ def value_dtype(dtype: DType) -> DType:
         return np.dtype(f"{dtype.name[:-1]}8" if number.bits < 8 else dtype.name)
     if dtype.name in ("complex64", "complex128", *_WIDER) or dtype.kind in "mM":
         return np.dtype(_WIDER.get(dtype.name, dtype.name))
+    advice = "pass each field as an array of its own" if dtype.names else "convert it first"
     raise MismatchError(
-        f"elementwise takes numbers, booleans and times, not {dtype}: "
-        "pass each field of a record as an array of its own"
+        f"elementwise takes numbers of up to 64 bits, booleans and times, not {dtype}: {advice}"
     )
 
 

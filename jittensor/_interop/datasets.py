@@ -19,6 +19,7 @@ from jittensor._devices.device import CPU
 from jittensor._dtypes import DType, movable
 from jittensor._geometry.axes import replaced
 from jittensor._geometry.views import ALL, View, shape_only
+from jittensor._ops.copy import copy
 from jittensor._stored.datasets import Dataset, check_writable, is_same_dataset, may_overlap
 from jittensor._stored.indexed import stream_gather, stream_scatter
 from jittensor._stored.limit import get_memory_limit
@@ -84,6 +85,25 @@ class DatasetKind(UnknownKind):
         result = host_values(call(operation, x, request.args, None, whole.dtype, scaling))
         stream(InMemory(result), Dataset(out, whole, whole, True))
         return out
+
+    def defer_elementwise(self, function: Any, arrays: Any, out: Any, dtype: Any) -> Any:
+        """Read each dataset whole, and write those of `out` once all the results are there."""
+        from jittensor._elementwise.function import elementwise, outs_of
+
+        outs, held = outs_of(out), []
+        for x in outs:
+            if is_stored := x is not None and kind_of(x).is_stored(x):
+                check_writable(x)
+            held.append(np.empty_like(_geometry(x), order="C", subok=False) if is_stored else x)
+        given = tuple(map(self._whole, arrays))
+        results = elementwise(function, *given, out=tuple(held) or None, dtype=dtype)
+        if not outs:
+            return results
+        written = [
+            result if x is own else copy(result, out=x)
+            for result, x, own in zip(outs_of(results), outs, held, strict=True)
+        ]
+        return tuple(written) if type(results) is tuple else written[0]
 
     def _whole(self, x: Any) -> Any:
         return self.describe(x).view if _is_unread(x) else x

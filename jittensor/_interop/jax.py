@@ -82,6 +82,12 @@ class JaxKind(Kind):
 
     defer_tracked = defer
 
+    def defer_elementwise(self, function: Any, arrays: Any, out: Any, dtype: Any) -> Any:
+        raise TypeError(
+            "elementwise needs the arrays' memory, so JAX cannot trace it: call it outside jit, "
+            "grad and vmap, or through jax.pure_callback"
+        )
+
     def empty(
         self, shape: Shape, strides: Shape, dtype: DType, device: Device
     ) -> tuple[View, object]:

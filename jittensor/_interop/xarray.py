@@ -1,16 +1,19 @@
 """xarray's arrays: a call is made on the array inside, with each dimension's name as its axis."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
+import xarray
 from numpy.exceptions import AxisError
 
-from jittensor._arrays.kind import Kind
+from jittensor._arrays.kind import LITERALS, Kind
 from jittensor._arrays.kinds import kind_of
 from jittensor._arrays.meanings import check_same_dims
 from jittensor._arrays.operand import Operand
 from jittensor._call.call import Request, call
 from jittensor._checks import SETS, brief, per_axis
+from jittensor._elementwise.function import elementwise, outs_of
 from jittensor._geometry.axes import permutation
 
 _OWN_NAMES = frozenset({"normalize", "rearrange", "repeat", "to_layout"})
@@ -73,6 +76,21 @@ class XarrayKind(Kind):
             named.encoding = {}  # It says how the old values were stored.
         return named
 
+    def defer_elementwise(self, function: Any, arrays: Any, out: Any, dtype: Any) -> Any:
+        outs = outs_of(out)
+        widest = _widest([x for x in (*arrays, *outs) if _is_named(x)])
+        inner = [_inside(x, bool(outs)) for x in arrays]
+        targets = tuple(map(_inside, outs)) or None
+        results = elementwise(function, *inner, out=targets, dtype=dtype)
+        is_wrapped = _is_named(next((x for x in arrays if not isinstance(x, LITERALS)), None))
+        named = []
+        for result, target in itertools.zip_longest(outs_of(results), outs):
+            if target is None and is_wrapped and result.shape == widest.shape:
+                target = widest.copy(False, result)
+                target.attrs, target.encoding = {}, {}  # They describe the old values.
+            named.append(result if target is None else target)
+        return tuple(named) if type(results) is tuple else named[0]
+
 
 class _Unread:
     """A variable of an open file as a dataset, so that a selection reads only what it needs."""
@@ -104,6 +122,16 @@ def _check_order(others: Any, dims: tuple[Any, ...]) -> None:
                 f"an array has the dimensions {other.dims}, where the call has {dims}: "
                 "transpose it to agree, or pass its .data"
             )
+
+
+def _widest(arrays: list[Any]) -> Any:
+    """Return the array with the most dimensions, if items at one position have the same labels."""
+    widest = max(arrays, key=lambda x: x.ndim)
+    for x in arrays:
+        if x.dims != widest.dims[widest.ndim - x.ndim :]:
+            check_same_dims((widest, x))
+    xarray.align(*[x for x in arrays if isinstance(x, xarray.DataArray)], join="exact", copy=False)
+    return widest
 
 
 def _axis(name: str, x: Any, dims: tuple[Any, ...]) -> int:

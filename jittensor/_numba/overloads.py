@@ -60,8 +60,9 @@ def _index_select(
     table, as_array = indices, _same
     if not isinstance(indices, types.Array):
         _integers(indices, "indices")
+        as_array = _as_int64(indices)
         is_one = isinstance(indices, types.Integer)
-        table, as_array = types.Array(types.int64, 1 - is_one, "C"), _int64_array
+        table = types.Array(types.int64, 1 - is_one, "C")
     run = _runner("index_select", x, max(_array(x).ndim - 1, 0) + table.ndim, out, dtype, table)
     return lambda x, dim, indices, out=None, dtype=None: run(
         (x,), None, (dim,), as_array(indices), out
@@ -144,10 +145,18 @@ def _integers(numbers: Any, name: str) -> Implementation:
     """Return what turns one integer or several into a tuple or an array."""
     if isinstance(numbers, _LISTS) or (isinstance(numbers, types.Array) and numbers.ndim == 1):
         _check_integer(numbers.dtype, name)
-        return _int64_array
+        return _as_int64(numbers)
     for number in numbers if isinstance(numbers, types.BaseTuple) else [numbers]:
         _check_integer(number, name)
     return _same if isinstance(numbers, types.BaseTuple) else _one_tuple
+
+
+def _as_int64(numbers: Any) -> Implementation:
+    """Return what makes an array of integers. A huge uint64 must not come to count from the end."""
+    kinds = (
+        numbers if isinstance(numbers, types.BaseTuple) else [getattr(numbers, "dtype", numbers)]
+    )
+    return _saturated_array if set(kinds) == {types.uint64} else _int64_array
 
 
 def _listed(arrays: Any) -> tuple[list[Any], Implementation]:
@@ -198,6 +207,15 @@ def _one_tuple(value: Any) -> Any:
 @_jitable
 def _int64_array(values: Any) -> Any:
     return np.asarray(values).astype(np.int64)
+
+
+@_jitable
+def _saturated_array(values: Any) -> Any:
+    result = _int64_array(values)
+    for number in range(result.size):
+        if result.flat[number] < 0:
+            result.flat[number] = 2**63 - 1
+    return result
 
 
 @_jitable

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import math
 import os
 import re
 import weakref
@@ -9,7 +10,10 @@ import weakref
 import numpy as np
 import pytest
 
+from jittensor._devices.cuda import cuda_device
+from jittensor._elementwise.function import _kernel
 from jittensor_bench.workloads import EVERYDAY, TTC57
+from jittensor_kernels.backend import DeviceError
 from jittensor_kernels.cuda import runtime
 from jittensor_kernels.cuda.arguments import SLOTS
 from jittensor_kernels.cuda.shared import MAX_SHARED_BYTES
@@ -24,6 +28,7 @@ from jittensor_kernels.cuda.variants import (
     every_variant,
     variant_of,
 )
+from jittensor_kernels.memory_views import ORIGIN, opaque
 from jittensor_kernels.simplify import simplify
 from tests.cuda.cases import GENERAL, ROWS, SHARED
 from tests.cuda.fake.trace import SECTOR, Trace
@@ -236,3 +241,28 @@ def test_a_compile_does_not_keep_its_caller_s_arrays_alive(tmp_path, monkeypatch
         assert alive() is None
     finally:
         gc.enable()
+
+
+def code_of_function(function, *dtypes):
+    inputs = tuple([opaque(ORIGIN, (1,), (0,), np.dtype(each)) for each in dtypes])
+    return compiler.compiled(_kernel(function, inputs, (), None, cuda_device(0))._variant, H100)
+
+
+@pytest.mark.slow
+def test_a_user_s_function_is_inlined_between_one_access_of_each_array():
+    ptx, cubin = code_of_function(lambda a, b: (a * np.float32(b), b > 3), "f4", "u1")
+    assert cubin
+    assert sorted(width for _, width in accesses(ptx, r"ld\.global")) == [1, 4]
+    assert sorted(width for _, width in accesses(ptx, r"st\.global")) == [1, 4]
+    assert not re.search(r"\.local|\bcall\b", ptx)
+
+
+@pytest.mark.slow
+def test_a_user_s_function_may_have_a_table_and_call_the_maths_library():
+    table = np.linspace(0, 1, 256)
+    ptx, cubin = code_of_function(lambda at, v: table[at] * math.sin(v) + math.exp(v), "u1", "f8")
+    assert cubin
+    assert accesses(ptx, r"ld\.const") != []
+    assert not re.search(r"ld\.const[^;]*arguments", ptx)
+    with pytest.raises(DeviceError, match=r"cannot compile np\.exp"):
+        code_of_function(lambda v: np.exp(v), "f8")

@@ -12,7 +12,7 @@ from tests.cuda.moves import ROOT, environment, only
 
 VALUES = [
     f"tests/cuda/test_{name}.py"
-    for name in ("moves", "conversions", "tensors", "indices", "quantized")
+    for name in ("moves", "conversions", "tensors", "indices", "quantized", "elementwise")
 ]
 DRIVER = [f"tests/cuda/test_{name}.py" for name in ("driver", "other_gpus", "streams", "graphs")]
 MODEL_MOVES = [f"tests/api/test_{name}.py" for name in ("model_moves", "in_place")] + [

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from numba import njit
 from numba.core.errors import TypingError
+from numba.extending import register_jitable
 
 import jittensor as jt
 from jittensor._elementwise import function as public
@@ -126,6 +127,20 @@ def test_no_captured_value_goes_stale(monkeypatch):
         monkeypatch.setattr(sys.modules[__name__], "GAIN", state["gain"])
         table[0], settings.bias, offset = state["table"], state["bias"], state["offset"]
         assert np.array_equal(jt.elementwise(function, X), (X - 1) * GAIN + sum(state.values()))
+
+
+@register_jitable
+def jitable(v):
+    return GAIN * v
+
+
+def test_nor_does_one_of_a_callee_in_a_module_or_under_register_jitable(monkeypatch):
+    here = sys.modules[__name__]
+    amplified(1.0)
+    for gain in 3, 4:
+        monkeypatch.setattr(here, "GAIN", gain)
+        assert np.array_equal(jt.elementwise(lambda v: here.amplified(v), X), gain * X)
+        assert np.array_equal(jt.elementwise(lambda v: jitable(v), X), gain * X)
 
 
 def test_an_njit_function_keeps_its_signature_and_options():

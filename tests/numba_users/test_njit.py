@@ -152,6 +152,18 @@ def test_faulty_types_raise_when_the_call_runs():
         assert ours[0] is theirs[0]
 
 
+@pytest.mark.slow
+def test_a_huge_uint64_does_not_count_from_the_end():
+    x, huge = np.zeros((3, 4)), np.uint64(2**64 - 1)
+    select = njit(lambda x, indices: jt.index_select(x, 0, indices))
+    for indices in huge, (huge, huge):
+        with pytest.raises(IndexError):
+            select(x, indices)
+    assert select(x, np.uint64(1)).shape == (4,)
+    with pytest.raises(np.exceptions.AxisError):
+        njit(lambda x, dims: jt.flip(x, dims))(x, np.array([huge]))
+
+
 def test_many_threads_without_the_gil():
     def work(seed):
         x = np.random.default_rng(seed).random((40, 50, 60), "f4")

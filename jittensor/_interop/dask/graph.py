@@ -20,7 +20,7 @@ from jittensor._devices.device import CPU
 from jittensor._dtypes import DType
 from jittensor._geometry.axes import axis_of
 from jittensor._geometry.views import View, shape_only
-from jittensor._interop.dask import forms, layouts, padding, quantizing, steps
+from jittensor._interop.dask import elementwise, forms, layouts, padding, quantizing, steps
 from jittensor._interop.dask.chunks import Chunks
 from jittensor._ops.copy import COPY_IN_ORDER
 from jittensor._ops.dynamic_quantize import DYNAMIC_QUANTIZE
@@ -32,6 +32,11 @@ from jittensor._primitives import steps as step
 from jittensor._primitives.expression import Expression, unknown
 from jittensor_kernels.address import address_of
 from jittensor_kernels.memory_views import ORIGIN
+
+_NO_OUT = (
+    "a Dask array is lazy, so it cannot be written to out= or assigned to a Tensor: "
+    "compute() it first, or write it with dask.array.store(result, out)"
+)
 
 _RULES: dict[type, Callable[..., Chunks]] = {
     step.Reshape: steps.reshape,
@@ -91,10 +96,7 @@ class DaskKind(Kind):
         if isinstance(scaling, TrackedScaling):
             return self.defer_tracked(request)
         if out is not None:
-            raise MismatchError(
-                "a Dask array is lazy, so it cannot be written to out= or assigned to a Tensor: "
-                "compute() it first, or write it with dask.array.store(result, out)"
-            )
+            raise MismatchError(_NO_OUT)
         arrays = [
             x if isinstance(x, da.Array) else da.from_array(host_values(x), -1)
             for x in (given if operation.takes_list else [given])
@@ -119,6 +121,11 @@ class DaskKind(Kind):
         if operation.order:
             return chunks.each_chunk(COPY_IN_ORDER, operation.order(views[0], None, args)).array
         return chunks.copied().array
+
+    def defer_elementwise(self, function: Any, arrays: Any, out: Any, dtype: Any) -> Any:
+        if out is not None:
+            raise MismatchError(_NO_OUT)
+        return elementwise.lazily(function, arrays, dtype, self.outline)
 
 
 def _evaluated(expression: Expression, inputs: Sequence[Chunks]) -> Chunks:

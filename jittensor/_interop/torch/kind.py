@@ -78,6 +78,13 @@ class TrackedKind(TorchKind):
     def stacked(self, nested: Any, like: Any) -> Any:
         return _stacked(nested, like.device)
 
+    def defer_elementwise(self, function: Any, arrays: Any, out: Any, dtype: Any) -> Any:
+        raise TypeError(
+            "elementwise needs the tensors' memory, so it has no gradient and cannot be traced or "
+            "exported: pass detach() of a tensor that requires grad, and call it eagerly or under "
+            "torch.compile"
+        )
+
     def defer_tracked(self, request: Request) -> Any:
         return self.defer(request, is_plain=False)
 

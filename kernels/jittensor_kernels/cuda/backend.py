@@ -12,6 +12,7 @@ from jittensor_kernels.address import address_of
 from jittensor_kernels.backend import Memory, Phases
 from jittensor_kernels.cuda.arguments import IndexFields, Invocation, Launch
 from jittensor_kernels.cuda.direct import plan_index_check
+from jittensor_kernels.cuda.elementwise import FunctionVariant, function_variant
 from jittensor_kernels.cuda.runtime import LEGACY_STREAM, gpu
 from jittensor_kernels.cuda.schedule import alignment, schedule
 from jittensor_kernels.cuda.variants import every_variant
@@ -105,6 +106,19 @@ class CudaBackend:
             raise IndexOutOfRange(int(bad[0]), bound)
         return memory
 
+    function_variant = staticmethod(function_variant)
+
+    def apply(
+        self,
+        variant: FunctionVariant,
+        count: int,
+        words: Sequence[int],
+        owners: object,
+        stream: int,
+    ) -> None:
+        """Queue a user's function for `count` positions, and hold `owners` until it has ended."""
+        _launch(self._index, [variant.call(count, words)], owners, stream)
+
     def compile_all(self, progress: Callable[[int, int], object] | None = None) -> None:
         """Fill the disk cache with every kernel, calling `progress(done, total)` after each."""
         device, variants = gpu(self._index), every_variant()
@@ -189,15 +203,10 @@ class CudaProgram:
         self._index, self._groups = index, groups
 
     def run(self, addresses: Sequence[int], owners: object = None, stream: int = 0) -> None:
-        device, stream = gpu(self._index), stream or LEGACY_STREAM
         calls: list[Invocation] = []
         for group in self._groups:
             calls += _calls(group, addresses)
-        try:
-            device.launch(calls, stream)
-        finally:
-            if owners is not None:
-                device.hold(owners, stream)
+        _launch(self._index, calls, owners, stream)
 
     def load(self, addresses: Sequence[int]) -> None:
         """Compile and load the kernels of a run, and queue nothing."""
@@ -209,6 +218,15 @@ class CudaProgram:
             return "nothing to move, so no kernel runs"
         note = "Buffers that are not aligned to 16 bytes may get another kernel."
         return "\n".join([*map(_explain, self._groups), note])
+
+
+def _launch(index: int, calls: Sequence[Invocation], owners: object, stream: int) -> None:
+    device, stream = gpu(index), stream or LEGACY_STREAM
+    try:
+        device.launch(calls, stream)
+    finally:
+        if owners is not None:
+            device.hold(owners, stream)
 
 
 def _calls(group: _Group, addresses: Sequence[int]) -> list[Invocation]:

@@ -17,7 +17,7 @@ from cuda.pathfinder import load_nvidia_dynamic_lib
 from jittensor_kernels import cache
 from jittensor_kernels.backend import DeviceError
 from jittensor_kernels.cuda.arguments import SLOTS
-from jittensor_kernels.cuda.variants import RESIDENT_BLOCKS, THREADS, GpuVariant
+from jittensor_kernels.cuda.variants import RESIDENT_BLOCKS, THREADS, GpuFamily, GpuVariant
 from jittensor_kernels.forks import loading
 
 Capability = tuple[int, int]
@@ -56,7 +56,8 @@ def known_targets() -> list[Capability]:
 def compiled(variant: GpuVariant, target: Capability) -> GpuCode:
     """Return a kernel for an architecture that the compiler knows."""
     key = f"{_toolchain()} {os.environ.get('NUMBA_OPT')} {target} {variant}"
-    if stored := cache.read(key):
+    is_ours = variant.family is not GpuFamily.ELEMENTWISE  # No key covers a user's function.
+    if is_ours and (stored := cache.read(key)):
         text, _, cubin = stored.partition(b"\0")
         return GpuCode(text.decode(), cubin)
     with loading():
@@ -64,7 +65,8 @@ def compiled(variant: GpuVariant, target: Capability) -> GpuCode:
     # Numba leaves cycles of caught exceptions, whose frames would keep our callers' arrays alive.
     gc.collect()
     cubin, _ = _assembled_if_possible(ptx, target)
-    cache.write(key, ptx.encode() + b"\0" + cubin)
+    if is_ours:
+        cache.write(key, ptx.encode() + b"\0" + cubin)
     return GpuCode(ptx, cubin)
 
 
@@ -83,6 +85,12 @@ def to_ptx(variant: GpuVariant, target: Capability) -> str:
             opt=True,
             launch_bounds=(THREADS, RESIDENT_BLOCKS),
         )
+    except KeyError as error:
+        if not (error.args and isinstance(missing := error.args[0], np.ufunc)):
+            raise
+        raise DeviceError(
+            f"numba-cuda cannot compile np.{missing.__name__}: use an operator or the math module"
+        ) from None
     finally:
         cuda.config.FORCE_CUDA_CC = forced
     if not re.search(r"\.target sm_{}{}\b".format(*target), ptx):
@@ -98,8 +106,14 @@ def _with_arguments(ptx: str) -> str:
     ptx, arrays = re.subn(r"\.extern \.const [^;]* arguments\[\d+\];", "", ptx)
     parameter = f".param .align 16 .b8 arguments[{8 * SLOTS}]"
     ptx, entries = re.subn(r"(\.entry \S+)\(\s*\)", rf"\1({parameter})", ptx)
-    ptx = ptx.replace("ld.const.", "ld.param.")
-    if (arrays, entries) != (1, 1) or ".const" in ptx:
+    if ".const .align" in ptx:
+        # A user's function has a table of its own. Its kernel reads each argument by name.
+        ptx = re.sub(r"ld\.const\.(?=[^;]*\[arguments\b)", "ld.param.", ptx)
+        is_converted = not re.search(r", arguments\b", ptx)
+    else:
+        ptx = ptx.replace("ld.const.", "ld.param.")
+        is_converted = ".const" not in ptx
+    if (arrays, entries) != (1, 1) or not is_converted:
         raise DeviceError("this release of the CUDA compiler lays out kernels in an unknown way")
     return ptx
 

@@ -37,6 +37,8 @@ class GpuFamily(enum.StrEnum):
     RANGES = "ranges"
     """A thread finds the range of one block, and from it a scale."""
     INDEX_CHECK = "index check"
+    ELEMENTWISE = "elementwise"
+    """A user's function. Its kernels are made for one process, and are none of the finite set."""
 
 
 class Pivot(enum.StrEnum):

@@ -12,7 +12,9 @@ from numba.cuda.compiler import compile_cuda
 from numba.cuda.dispatcher import CUDADispatcher
 from numba.cuda.extending import intrinsic
 
+from jittensor_kernels.backend import DeviceError
 from jittensor_kernels.cuda.arguments import SLOTS
+from jittensor_kernels.cuda.elementwise import FunctionVariant
 from jittensor_kernels.cuda.variants import WIDEST
 
 _I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
@@ -39,10 +41,24 @@ class _DeviceFunction(CUDADispatcher):  # type: ignore[misc]
             result.target_context.insert_user_function(result.entry_point, result.fndesc, libraries)
         return self.overloads[args]
 
+    def compile(self, signature: Any) -> Any:
+        return self.compile_device(signature.args, signature.return_type)
+
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a function once, for NVVM to inline. Numba's own inlining is many times slower."""
     return _DeviceFunction(function, targetoptions={"device": True})
+
+
+def user_function(variant: FunctionVariant) -> Any:
+    def jit(function: Callable[..., Any], **options: Any) -> Any:
+        if options.get("locals"):
+            raise DeviceError(
+                f"a GPU cannot honour the locals= of {function.__name__}: cast in the function"
+            )
+        return inlined(function)
+
+    return variant.jitted(jit)
 
 
 def _primitive(signature: Any, emit: Callable[..., Any]) -> Any:

@@ -1,10 +1,12 @@
 """Builds the kernel of a variant."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from jittensor_kernels.cuda.device import (
     direct_kernel,
+    elementwise_kernel,
     index_kernel,
     quantized_kernel,
     ranges_kernel,
@@ -12,7 +14,7 @@ from jittensor_kernels.cuda.device import (
 )
 from jittensor_kernels.cuda.variants import GpuFamily, GpuVariant
 
-_BUILDERS = {
+_BUILDERS: dict[GpuFamily, Callable[[Any], Any]] = {
     GpuFamily.ROWS: direct_kernel.build,
     GpuFamily.STEPPED: direct_kernel.build,
     GpuFamily.GENERAL: direct_kernel.build,
@@ -21,6 +23,7 @@ _BUILDERS = {
     GpuFamily.QUANTIZED_WORDS: quantized_kernel.build,
     GpuFamily.RANGES: ranges_kernel.build,
     GpuFamily.INDEX_CHECK: index_kernel.build,
+    GpuFamily.ELEMENTWISE: elementwise_kernel.build,
 }
 
 

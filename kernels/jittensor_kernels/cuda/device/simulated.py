@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from jittensor_kernels.cuda.elementwise import FunctionVariant
 from jittensor_kernels.cuda.simulated_memory import MEMORY
 
 cuda = SimpleNamespace(local=SimpleNamespace(array=np.empty))
@@ -19,6 +20,11 @@ _ATOMICS = threading.Lock()
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
+
+
+def user_function(variant: FunctionVariant) -> Callable[..., Any]:
+    """As Python, it would have NumPy's arithmetic, in which a sum of bytes stays a byte."""
+    return variant.on_host
 
 
 def as_int64(value: Any) -> int:
