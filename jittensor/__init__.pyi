@@ -19,6 +19,7 @@ from jittensor._tensor.making import from_buffer as from_buffer
 from jittensor._tensor.making import from_dlpack as from_dlpack
 from jittensor._stored.limit import get_memory_limit as get_memory_limit
 from jittensor_kernels.cpu.threads.count import get_num_threads as get_num_threads
+from jittensor._functions import getitem as getitem
 from jittensor._functions import index_copy as index_copy
 from jittensor._functions import index_select as index_select
 from jittensor._functions import normalize as normalize
@@ -37,6 +38,7 @@ from jittensor._functions import rot90 as rot90
 from jittensor._functions import select as select
 from jittensor._stored.limit import set_memory_limit as set_memory_limit
 from jittensor_kernels.cpu.threads.count import set_num_threads as set_num_threads
+from jittensor._functions import setitem as setitem
 from jittensor._functions import stack as stack
 from jittensor._functions import take_along_dim as take_along_dim
 from jittensor._functions import tile as tile

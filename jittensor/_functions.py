@@ -7,6 +7,7 @@ from jittensor._ops.dequantize import dequantize as dequantize
 from jittensor._ops.diagonal import diagonal as diagonal
 from jittensor._ops.dynamic_quantize import dynamic_quantize as dynamic_quantize
 from jittensor._ops.flip import flip as flip
+from jittensor._ops.getitem import getitem as getitem
 from jittensor._ops.index_copy import index_copy as index_copy
 from jittensor._ops.index_select import index_select as index_select
 from jittensor._ops.normalize import normalize as normalize
@@ -22,6 +23,7 @@ from jittensor._ops.reshape import reshape as reshape
 from jittensor._ops.roll import roll as roll
 from jittensor._ops.rot90 import rot90 as rot90
 from jittensor._ops.select import select as select
+from jittensor._ops.setitem import setitem as setitem
 from jittensor._ops.stack import stack as stack
 from jittensor._ops.take_along_dim import take_along_dim as take_along_dim
 from jittensor._ops.tile import tile as tile

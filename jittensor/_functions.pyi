@@ -12,6 +12,7 @@ from jittensor._annotations import Fill
 from jittensor._annotations import Gives
 from jittensor._annotations import Indices
 from jittensor._annotations import Integers
+from jittensor._annotations import Key
 from jittensor._annotations import Method
 from jittensor._annotations import Mode
 from jittensor._annotations import Numbers
@@ -138,6 +139,27 @@ def flip(
 ) -> NDArray[Any]: ...
 @overload
 def flip(x: AnyArray, dims: Axes, *, out: None = None, **common: Unpack[Converted]) -> Any: ...
+
+@overload
+def getitem(
+    x: object, key: Key, *, out: Out, dtype: DTypeLike | None = None, scale: Numbers | None = None,
+    bias: Numbers | None = None,
+) -> Out: ...
+@overload
+def getitem(
+    x: Gives[Result], key: Key, *, out: None = None, dtype: DTypeLike | None = None,
+    scale: Numbers | None = None, bias: Numbers | None = None,
+) -> Result: ...
+@overload
+def getitem(
+    x: NumpyArray, key: Key, *, out: None = None, dtype: DTypeLike | None = None,
+    scale: Numbers | None = None, bias: Numbers | None = None,
+) -> NDArray[Any]: ...
+@overload
+def getitem(
+    x: AnyArray, key: Key, *, out: None = None, dtype: DTypeLike | None = None,
+    scale: Numbers | None = None, bias: Numbers | None = None,
+) -> Any: ...
 
 def index_copy(
     target: AnyArray, dim: Axis, indices: Indices, source: object, **common: Unpack[Scaled],
@@ -445,6 +467,11 @@ def select(
 def select(
     x: AnyArray, dim: Axis, index: SupportsIndex, *, out: None = None, **common: Unpack[Converted],
 ) -> Any: ...
+
+def setitem(
+    target: AnyArray, key: Key, source: object, *, scale: Numbers | None = None,
+    bias: Numbers | None = None,
+) -> AnyArray: ...
 
 @overload
 def stack(

@@ -38,6 +38,15 @@ def _written(x):
     return x
 
 
+KEY = np.s_[[[2], [0]], 3:0:-2, [-1, 4, 0]]
+
+
+def _assigned(x):
+    x = x.copy()
+    x[KEY] = 2 * x[0, :3, :2]
+    return x
+
+
 def _blocked(x):
     return np.pad(x, ((0, 0), (0, 2), (0, 0))).reshape(3, 2, 3, 6).transpose(0, 1, 3, 2)
 
@@ -85,6 +94,8 @@ EXAMPLES = {
         lambda f, x: f(x, PLACES, 2), lambda x: np.take_along_axis(x, np.array(PLACES), 2)
     ),
     "index_copy": Example(lambda f, x: f(jt.copy(x), 1, [2, 0, -2], x[:, 1:], scale=2), _written),
+    "getitem": Example(lambda f, x: f(x, KEY, scale=2), lambda x: 2 * x[KEY]),
+    "setitem": Example(lambda f, x: f(jt.copy(x), KEY, x[0, :3, :2], scale=2), _assigned),
     "normalize": Example(
         lambda f, x: f(x, "NWC", source="NCW", mean=ROWS, std=2, value_range=(0, 1), swap_rb=True),
         lambda x: (x[:, [2, 1, 0, 3]].transpose(0, 2, 1) - ROWS) / 2,

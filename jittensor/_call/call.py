@@ -48,7 +48,7 @@ def call(
     # A small call is mostly this function, so it does nothing for what is not there.
     kind = tag = table = queue = None
     allocate: Allocator = ALIGN_FROM
-    view, dst = x, out
+    view, dst, run = x, out, entry.run
     if (
         type(x) is not ndarray
         or operation.needs_setup
@@ -71,7 +71,7 @@ def call(
         if out is not None and (into := known_kinds.get(type(out)) or kind_of(out)).is_stored(out):
             return into.defer(Request(operation, x, args, out, dtype, scaling))
         if device is not CPU or operation.needs_setup:
-            (tag,) = operation.fixed_tag or (tag,)
+            (tag,), run = operation.fixed_tag or (tag,), operation.run or run
             order = operation.order and operation.order(view, tag, args)
             if order or device is not CPU:
                 allocate = kind.allocator(device, order)
@@ -89,7 +89,7 @@ def call(
     if kind is not None and out is not None:
         dst = _destination(out, device, tag, queue)
     try:
-        result = entry.run(source, shape, dtype, dst, table, allocate, queue, None)
+        result = run(source, shape, dtype, dst, table, allocate, queue, None)
     except Refusal as refusal:
         result = recover(refusal.args, source, shape, dtype, dst, table, allocate, queue)
     if kind is None:

@@ -37,6 +37,11 @@ class Fields(NamedTuple):
     target: Any = None
 
 
+def unfilled(*inputs: View) -> Source:
+    """Return a source that has the call checked and its result made, and writes nothing."""
+    return PIECES, inputs, lambda _: []
+
+
 def fields_of(source: Source) -> Fields:
     if not isinstance(source, tuple):
         return Fields(None, (source,))
@@ -76,13 +81,15 @@ class Operation:
     """Whether the result is the first input with some items changed: in place, given as `out`."""
     takes_queue: bool = False
     """Whether the arguments hold arrays that may stay on a GPU, where the `Queue` follows them."""
+    run: Callable[..., View] | None = None
+    """Takes the place of `entry.run`, where one run will not do. It alone reads the source."""
     fixed_tag: tuple[Any] | None = None
     """A plan's tag, or tags, in place of the input's own."""
     needs_setup: bool = dataclasses.field(init=False)
-    """Whether it has an order or a fixed tag, which one test can then rule out."""
+    """Whether it has an order, a run or a fixed tag, which one test can then rule out."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "needs_setup", bool(self.order or self.fixed_tag))
+        object.__setattr__(self, "needs_setup", bool(self.order or self.run or self.fixed_tag))
 
     def expression(self, inputs: Sequence[Expression], args: Any) -> Expression:
         """Return a call as a tree of primitives, for a back end that has no memory to view."""

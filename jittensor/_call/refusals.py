@@ -52,7 +52,7 @@ def recover(
         checked, is_written = True, dst is not None and is_streamed(dst, True)
         if is_written or any(is_streamed(x, False) for x in fields_of(source).inputs):
             # A queue that runs nothing has the result made.
-            dst = _run(source, shape, dtype, dst, table, allocate, lambda *_: None, True)
+            dst = run(source, shape, dtype, dst, table, allocate, lambda *_: None, True)
             if run_paged(source, dst, table):
                 return dst  # type: ignore[no-any-return]
     elif reason is Reason.INDEX_TYPE:
@@ -67,15 +67,21 @@ def recover(
         raise _error(
             reason, details[1], details[2], details[3:], source, shape, dtype, dst
         ) from None
-    return _run(source, shape, dtype, dst, table, allocate, queue, checked)
+    return run(source, shape, dtype, dst, table, allocate, queue, checked)
 
 
-def _run(*arguments: Any) -> View:
+def run(*arguments: Any) -> View:
+    """Call `entry.run`, and follow up a refusal."""
     try:
         result: View = entry.run(*arguments)
     except Refusal as refusal:
         return recover(refusal.args, *arguments)
     return result
+
+
+def temporaries(queue: Queue | None) -> Any:
+    """Return what allocates arrays for a call's own use, on its device."""
+    return queue.temporary if queue else NUMPY.allocator(CPU, None)
 
 
 def _read_first(
@@ -84,7 +90,7 @@ def _read_first(
     """Overwrite an input. Whatever can fail comes before the first write, and signals wait."""
     files = written_files(dst)
     most = get_memory_limit() if files and dst.nbytes > _ALWAYS_IN_MEMORY else sys.maxsize
-    apart: Any = queue.temporary if queue else NUMPY.allocator(CPU, None)
+    apart = temporaries(queue)
     if not isinstance(source, tuple) and _permuted(source, dst, table, most, apart, queue):
         return dst
 
@@ -94,16 +100,16 @@ def _read_first(
 
     if fields_of(source).form == PUT:
         _, x, axis, indices, target = source
-        held = _run(x, None, dst.dtype, None, _of_array(table), temporary, queue, None)
+        held = run(x, None, dst.dtype, None, _of_array(table), temporary, queue, None)
         # A GPU copies its indices as it checks them.
         source = PUT, held, axis, indices if isinstance(indices, Opaque) else indices.copy(), target
     else:
-        source = held = _run(source, shape, dst.dtype, None, table, temporary, queue, None)
+        source = held = run(source, shape, dst.dtype, None, table, temporary, queue, None)
     if not files and (queue or held.nbytes < _UNBROKEN_BYTES):
-        return _run(source, None, None, dst, None, allocate, queue, True)
-    _run(source, None, None, dst, None, allocate, CPU.load, True)
+        return run(source, None, None, dst, None, allocate, queue, True)
+    run(source, None, None, dst, None, allocate, CPU.load, True)
     with uninterrupted():
-        return _run(source, None, None, dst, None, allocate, None, True)
+        return run(source, None, None, dst, None, allocate, None, True)
 
 
 def _permuted(x: View, dst: View, table: Any, most: int, apart: Any, queue: Queue | None) -> bool:
@@ -116,10 +122,10 @@ def _permuted(x: View, dst: View, table: Any, most: int, apart: Any, queue: Queu
         return scratch[...]
 
     def load(src: View, part: View, scaling: Any) -> View:
-        return _run(src, None, None, part, scaling, None, device.load, True)
+        return run(src, None, None, part, scaling, None, device.load, True)
 
     def copy(src: View, part: View, scaling: Any) -> View:
-        return _run(src, None, None, part, scaling, None, queue, True)
+        return run(src, None, None, part, scaling, None, queue, True)
 
     return permute_in_place(beside(x, dst), dst, table, most // 2, allocate, load, copy)
 

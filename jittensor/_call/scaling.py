@@ -122,6 +122,14 @@ def scaling_of(scale: Any, bias: Any, scale_dim: Any) -> Scaling | TrackedScalin
     return shifting
 
 
+def lone_scaling(scale: Any, bias: Any) -> Scaling | TrackedScaling | None:
+    """Return the scaling of a function that has no `scale_dim`."""
+    for value in scale, bias:
+        if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+            raise ValueError(f"this function takes one scale and one bias, not {brief(value)}")
+    return scaling_of(scale, bias, None)
+
+
 def _no_axis_error(length: int) -> ValueError:
     return ValueError(
         f"a scale or bias of {length} values needs scale_dim=, the input's axis that they lie along"

@@ -1,9 +1,11 @@
 """Basic indexing by integers, slices, None and an ellipsis, and the parts of a split."""
 
+from collections.abc import Callable
 from typing import Any
 
 from jittensor._checks import (
     MAX_PARTS,
+    SYMBOLS,
     brief,
     check_ordered,
     check_size,
@@ -17,12 +19,18 @@ from jittensor._geometry.views import View
 
 _MAX_EMPTY = 2**20
 
+BASIC_TYPES = frozenset({int, slice, type(None), type(...)})
 
-def indexed(x: View, tag: Tag | None, key: Any) -> tuple[View, Tag | None]:
+
+class IndexTypeError(IndexError, TypeError):
+    """A key of the wrong type, which is an `IndexError` to NumPy and a `TypeError` to Python."""
+
+
+def indexed(x: View, tag: Tag | None, key: tuple[Any, ...]) -> tuple[View, Tag | None]:
     checked: list[Any] = []
     axis = 0
     dropped, changed = [], []
-    for entry in _one_per_axis(key, x.ndim):
+    for entry in one_per_axis(key, x.ndim):
         if entry is None:
             checked.append(None)
             tag = None
@@ -41,31 +49,26 @@ def indexed(x: View, tag: Tag | None, key: Any) -> tuple[View, Tag | None]:
     return view, tag and tags.after_dropping(tags.after_changing(tag, changed), tuple(dropped))
 
 
-def _one_per_axis(key: Any, ndim: int) -> tuple[Any, ...]:
+def one_per_axis(
+    key: tuple[Any, ...], ndim: int, axes_taken: Callable[[Any], int] | None = None
+) -> tuple[Any, ...]:
     """Replace the ellipsis, written or implied, with whole slices."""
-    entries = key if isinstance(key, tuple) else (key,)
     ellipsis, named = None, 0
-    for at, entry in enumerate(entries):
+    for at, entry in enumerate(key):
         if entry is Ellipsis:
             if ellipsis is not None:
                 raise IndexError("an index can have only one ellipsis")
             ellipsis = at
-        elif isinstance(entry, list | tuple) or (type(entry) is not slice and _is_array(entry)):
-            raise TypeError(
-                f"a Tensor is indexed by integers, slices, None and ..., not {brief(entry)}: "
-                "jt.index_select takes an array of indices"
-            )
         elif entry is not None:
-            named += 1
+            named += axes_taken(entry) if axes_taken else 1
     if named > ndim:
-        raise IndexError(f"too many indices: {named} for a tensor of {ndim} axes")
-    at = len(entries) if ellipsis is None else ellipsis
-    return entries[:at] + (slice(None),) * (ndim - named) + entries[at + 1 :]
+        raise IndexError(f"too many indices: {named} for an array of {ndim} axes")
+    at = len(key) if ellipsis is None else ellipsis
+    return key[:at] + (slice(None),) * (ndim - named) + key[at + 1 :]
 
 
-def _is_array(entry: Any) -> bool:
-    rank = getattr(entry, "ndim", 0)
-    return isinstance(rank, int) and rank > 0
+def is_basic_entry(entry: Any) -> bool:
+    return type(entry) in BASIC_TYPES or type(entry).__name__ in SYMBOLS
 
 
 def part_lengths(size_or_sizes: Any, extent: int) -> list[int]:

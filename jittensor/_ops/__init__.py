@@ -25,6 +25,8 @@ MOVES = (
     "unfold",
     "take_along_dim",
     "index_copy",
+    "getitem",
+    "setitem",
     "normalize",
 )
 LOW_PRECISION = (

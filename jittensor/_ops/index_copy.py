@@ -20,7 +20,7 @@ from jittensor._geometry.axes import axis_of
 from jittensor._geometry.views import ALL, BEFORE, View, span
 from jittensor._ops.assign import assigned
 
-_VALUES = (*LITERALS, str, bytes)
+_VALUES = (*LITERALS, str, bytes, type(None))
 
 _MANY_INDICES = 2**16
 _MAX_REREADS = 2**28
@@ -61,9 +61,8 @@ def index_copy(
            [1, 2]])
     """
     route, scaling = call, scaling_of(scale, bias, scale_dim)
-    if type(source) is not ndarray and isinstance(source, _VALUES):
-        is_tracked = type(source) in (list, tuple) and route_for(source) is not call
-        source = argument_values(source) if is_tracked else _beside(target, source, scaling)
+    if type(source) is not ndarray:
+        source = as_source(target, source, scaling)
     if type(indices) is not ndarray:
         indices, route = routed_indices(indices, scaling, target, source)
     out = target if type(target) is ndarray or kind_of(target).is_mutable else None
@@ -71,8 +70,12 @@ def index_copy(
     return result
 
 
-def _beside(target: Any, value: Any, scaling: object) -> Any:
-    """Return Python's numbers or lists as an array on the target's device."""
+def as_source(target: Any, value: Any, scaling: object) -> Any:
+    """Return Python's numbers or lists as an array on the target's device, and arrays as given."""
+    if not isinstance(value, _VALUES):
+        return value
+    if type(value) in (list, tuple) and route_for(value) is not call:
+        return argument_values(value)
     if (kind := kind_of(target)).is_tracked(target):
         device: Device = CPU
         dtype = as_dtype(target.dtype)
@@ -95,11 +98,11 @@ def _recipe(views: tuple[View, View], own: Tags, args: tuple[Any, View]) -> Reci
     if source.shape != shape:
         source = assigned(source, shape)
     if isinstance(indices, ndarray) and indices.size > _MANY_INDICES:
-        source, indices = _without_repeats(source, axis, indices)
+        source, indices = without_repeats(source, axis, indices)
     return (PUT, source, axis, indices, target), None, None
 
 
-def _without_repeats(source: View, axis: int, indices: View) -> tuple[View, View]:
+def without_repeats(source: View, axis: int, indices: View) -> tuple[View, View]:
     """Along an axis on which the indices are broadcast, only the last write counts."""
     last = tuple([ALL if stride else slice(-1, None) for stride in indices.strides])
     if 0 in indices.strides:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jittensor._annotations import Axis, DTypeLike, Indices, Numbers
 from jittensor._arrays.kinds import kind_of
 from jittensor._call.call import call, routed
-from jittensor._call.operation import JOIN, PICK, PIECES, Operation, Recipe, Source
+from jittensor._call.operation import JOIN, PICK, Operation, Recipe, Source, unfilled
 from jittensor._call.overlap import overwrites
 from jittensor._call.scaling import Scaling, scaling_of
 from jittensor._checks import SYMBOLS, Shape, brief, check_size, integer
@@ -156,9 +156,8 @@ def _batches(counts: NDArray[Any]) -> Iterator[tuple[slice, slice]]:
 
 
 def _unfilled(x: View, tag: Tag | None, args: tuple[Shape, int]) -> Recipe:
-    """Have the result checked or made, and write nothing."""
     shape, axis = args
-    return (PIECES, (x,), lambda _: []), shape, tag and tags.after_changing(tag, (axis,))
+    return unfilled(x), shape, tag and tags.after_changing(tag, (axis,))
 
 
 def _decomposition(x: Any, args: tuple[Any, Any]) -> Expression:

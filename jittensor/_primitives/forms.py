@@ -18,6 +18,19 @@ class Input(NamedTuple):
     number: int
 
 
+class Raveled(NamedTuple):
+    """Indices into the row-major order of several axes, given as an array for each that is unread.
+
+    A `Gather` or a `Scatter` has these only while it is traced.
+    """
+
+    arrays: tuple[Any, ...]
+    extents: Shape
+    axes: Shape
+    """What an error calls each axis."""
+    shape: Shape
+
+
 class Gather(NamedTuple):
     """The axes of `indices` take the place of `axis`. They are unchecked, and may be negative."""
 

@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from jittensor._annotations import Axes, Axis, DTypeLike, Integers, Key
 from jittensor._arrays import dlpack
-from jittensor._arrays.constants import as_constant
 from jittensor._arrays.described import Described
 from jittensor._arrays.interface import as_stream, interface_of
 from jittensor._arrays.kind import LITERALS, Allocator, Kind, UnknownKind
 from jittensor._arrays.kinds import kind_of, known_kinds
-from jittensor._arrays.operand import Operand, inside, new_tuple, of_ndarray
+from jittensor._arrays.operand import Operand, inside, new_tuple
 from jittensor._arrays.protocols import buffer_of
 from jittensor._arrays.streams import home_stream, make_ready
 from jittensor._arrays.transfer import on_host, transferred
 from jittensor._call.call import call
+from jittensor._call.keys import routed_key
 from jittensor._call.operation import Operation
 from jittensor._checks import (
     MismatchError,
@@ -45,17 +45,20 @@ from jittensor._geometry.axes import (
     numbered_axis,
     reshaped,
 )
-from jittensor._geometry.indexing import indexed, part_lengths
+from jittensor._geometry.indexing import BASIC_TYPES, indexed, part_lengths
 from jittensor._geometry.layout import Layout
 from jittensor._geometry.tags import Tag, as_tag
 from jittensor._geometry.views import BEFORE, broadcast, dense_strides, narrowed
 from jittensor._ops.assign import ASSIGN
 from jittensor._ops.copy import COPY
 from jittensor._ops.flip import FLIP
+from jittensor._ops.getitem import getitem
+from jittensor._ops.index_copy import as_source
 from jittensor._ops.index_select import INDEX_SELECT
 from jittensor._ops.permute import PERMUTE
 from jittensor._ops.reshape import RESHAPE
 from jittensor._ops.select import SELECT
+from jittensor._ops.setitem import setitem
 from jittensor._ops.to_layout import TO_LAYOUT, in_place
 from jittensor._ops.unfold import UNFOLD
 from jittensor._tensor import state
@@ -71,8 +74,9 @@ _new = object.__new__
 class Tensor(Described):
     """An array on the CPU or a GPU, with a name and a layout, whose methods return views.
 
-    It can be indexed by integers, slices of any step, None and an ellipsis. Assignment broadcasts
-    and converts. It can be pickled, and passed to einops or to any consumer of DLPack.
+    It is indexed as a NumPy array is: index arrays and masks give a copy, and other keys a view.
+    Assignment broadcasts and converts. It can be pickled, and passed to NumPy's functions, einops
+    or any consumer of DLPack.
 
     Parameters
     ----------
@@ -186,11 +190,14 @@ class Tensor(Described):
     # Views
 
     def __getitem__(self, key: Key) -> Self:
-        """Index by integers, slices of any step, None and an ellipsis."""
+        """Return a view, or with index arrays or masks a copy, as NumPy does."""
         operand = self._operand
         if type(key) is int and operand.view.ndim:
             return self.select(0, key)
-        return self._viewed(operand, *indexed(operand.view, operand.tag, key))
+        entries = _entries(key)
+        if not BASIC_TYPES.issuperset(map(type, entries)):
+            return getitem(self, entries)  # type: ignore[no-any-return]
+        return self._viewed(operand, *indexed(operand.view, operand.tag, entries))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -242,8 +249,13 @@ class Tensor(Described):
         view, _, tag = PERMUTE.recipe(operand[0], operand[1], (dims, *more) if more else dims)
         return self._viewed(operand, view, tag)
 
-    def transpose(self, a: Axis, b: Axis) -> Self:
-        """Return the tensor with two axes exchanged."""
+    def transpose(self, a: Axes | None = None, b: Axis | None = None) -> Self:
+        """Return the tensor with two axes exchanged.
+
+        As in NumPy, one sequence is the order of all axes, and no argument reverses them.
+        """
+        if b is None:
+            return self.T if a is None else self.permute(a)
         view, tag, _, _ = self._operand
         order = list(range(view.ndim))
         first, second = axis_of(a, view.ndim, tag), axis_of(b, view.ndim, tag)
@@ -281,11 +293,20 @@ class Tensor(Described):
         view, _, tag = FLIP.recipe(operand[0], operand[1], dims)
         return self._viewed(operand, view, tag)
 
-    def squeeze(self, dim: Axes | None = None) -> Self:
-        """Drop the axes of size 1, or those of them that `dim` names."""
+    def squeeze(self, dim: Axes | None = None, *, axis: Axes | None = None) -> Self:
+        """Drop the axes of size 1, or those of them that `dim` names.
+
+        `axis` is NumPy's `dim`, and may name only axes of size 1.
+        """
         view, tag, _, _ = operand = self._operand
+        if axis is not None:
+            if dim is not None:
+                raise TypeError("squeeze takes dim or axis, not both")
+            dim = axis_set(axis, view.ndim, tag)
+            if any(view.shape[each] != 1 for each in dim):
+                raise ValueError(f"axis={brief(axis)} of shape {view.shape} must have size 1")
         axes = range(view.ndim) if dim is None else axis_set(dim, view.ndim, tag)
-        dropped = tuple([axis for axis in axes if view.shape[axis] == 1])
+        dropped = tuple([each for each in axes if view.shape[each] == 1])
         return self._viewed(operand, view.squeeze(dropped), tags.after_dropping(tag, dropped))
 
     def unsqueeze(self, dim: SupportsIndex) -> Self:
@@ -426,12 +447,11 @@ class Tensor(Described):
 
     def __setitem__(self, key: Key, value: Any) -> None:
         """Write a value, which is broadcast and converted, and may overlap this tensor."""
-        target = self[key]
-        if isinstance(value, (*LITERALS, str, bytes)) or value is None:
-            value = as_constant(value, self.dtype)
-            if (device := target._operand.device) is not CPU:
-                value = self._wrap(transferred(of_ndarray(value), device), "")
-        call(ASSIGN, value, target.shape, target, None, None)
+        if not BASIC_TYPES.issuperset(map(type, entries := _entries(key))):
+            setitem(self, entries, value)
+            return
+        target = self[entries]
+        call(ASSIGN, as_source(target, value, None), target.shape, target, None, None)
 
     # Reuse as a buffer, and pickling
 
@@ -549,6 +569,9 @@ class Tensor(Described):
             raise TypeError(f"an index is an integer of shape (), not {self.dtype} of {self.shape}")
         return int(self)
 
+    def __format__(self, spec: str) -> str:
+        return super().__format__(spec) if self.shape else format(self.item(), spec)
+
     def __eq__(self, other: object) -> NoReturn:
         raise TypeError("==, != and `in` do not compare Tensors: use equals(), or numpy() first")
 
@@ -639,6 +662,11 @@ class Tensor(Described):
         if stream != -1 and operand.device is not CPU:
             make_ready(operand, as_stream(0 if stream is None else stream) or DEFAULT_STREAM)
         return dlpack.export(operand, max_version, bool(copy))
+
+
+def _entries(key: Any) -> tuple[Any, ...]:
+    entries = key if isinstance(key, tuple) else (key,)
+    return entries if BASIC_TYPES.issuperset(map(type, entries)) else routed_key(entries)[0]
 
 
 def borrow(buffer: Any) -> Operand:

@@ -32,6 +32,8 @@ SIGNATURES = {
     "unfold": f"(x, dim, size, step, *, {OPTIONS})",
     "take_along_dim": f"(x, indices, dim, *, {OPTIONS})",
     "index_copy": "(target, dim, indices, source, *, scale=None, bias=None, scale_dim=None)",
+    "getitem": "(x, key, *, out=None, dtype=None, scale=None, bias=None)",
+    "setitem": "(target, key, source, *, scale=None, bias=None)",
     "pack": "(x, bits, dim=-1, *, bitorder='little', out=None)",
     "unpack": "(x, dtype, dim=-1, *, size=None, bitorder='little', out=None)",
     "quantize": "(x, dtype, *, scale, zero_point=0, block=None, pack_dim=None, "
@@ -65,8 +67,9 @@ MEMBERS = {
     jt.Plan: "output explain()",
     jt.Spec: FACTS,
     jt.Tensor: f"""{FACTS} name data_ptr is_contiguous is_external readonly T mT
-        select(dim,index) narrow(dim,start,length) permute(dims=(),*more) transpose(a,b) flip(dims)
-        squeeze(dim=None) unsqueeze(dim) expand(shape,*more) split(size_or_sizes,dim=0)
+        select(dim,index) narrow(dim,start,length) permute(dims=(),*more) flip(dims)
+        transpose(a=None,b=None) squeeze(dim=None,*,axis=None)
+        unsqueeze(dim) expand(shape,*more) split(size_or_sizes,dim=0)
         reshape(shape,*more,allowzero=None,copy=None) flatten() contiguous() to(device)
         astype(dtype) to_layout(layout) set_external_data(shape,dtype,buffer) stop_sharing()
         resize(shape,dtype=None) clone() move() numpy() tolist() item() equals(other)

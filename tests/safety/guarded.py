@@ -20,7 +20,9 @@ import numpy as np
 import jittensor as jt
 from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.records import Traffic
+from tests.api.support import ITEM_DTYPES, noise
 from tests.engine.moves import fenced, random_strides, reach
+from tests.ops.keys import assigned, random_case
 from tests.safety.calls import MAKERS, random_call, random_scatter, random_values
 
 NAMES = list(MAKERS)
@@ -101,6 +103,29 @@ def check_scatter(rng):
         assert (around == wanted).all(), f"{[x.shape for x in arrays]} on {dim}, strides {strides}"
 
 
+def check_key(rng):
+    """Run `getitem` and `setitem` with the indexed array and its rows at each end of an arena."""
+    shape, key = random_case(rng, (1, 2, 3, 5, 17, 24))
+    values = noise(shape, rng.choice(ITEM_DTYPES))
+    picked = np.asarray(values[key])
+    arrays = values, picked
+    strides = [some_strides(rng, x, False) for x in arrays]
+    source = noise(picked.shape, picked.dtype, 1)
+    for at_end in False, True:
+        places = [placed(*each, at_end) for each in zip(_arenas, arrays, strides, strict=False)]
+        (x, around_x, _), (rows, around_rows, _) = places
+        for written, around, expected in [
+            (rows, around_rows, picked),
+            (x, around_x, assigned(values, key, source)),
+        ]:
+            around.fill(FILLER)
+            written[...] = expected
+            wanted = around.copy()
+            x[...], rows[...] = values, source
+            jt.setitem(x, key, rows) if written is x else jt.getitem(x, key, out=rows)
+            assert (around == wanted).all(), f"{key} of {shape}, strides {strides}"
+
+
 def ways(plan):
     """Return (kernel family, is threaded, streams) for each kernel that a plan runs."""
     found = set()
@@ -116,6 +141,8 @@ def run_calls(numbers):
     for batch, own in itertools.groupby(numbers, lambda number: number // len(NAMES)):
         with as_if_large(*SETTINGS[batch % len(SETTINGS)]):
             check_scatter(random.Random(batch))
+            for seed in range(4 * batch, 4 * batch + 4):
+                check_key(random.Random(seed))
             for number in own:
                 rng = random.Random(number)
                 call = random_call(rng, NAMES[number % len(NAMES)], rng.choice(SIZES))

@@ -89,6 +89,11 @@ def sliced(lib: Library, x: Array, axis: int, start: int, stop: int, step: int =
 
 def positions(lib: Library, indices: Any, extent: int, axis: int) -> Array:
     """Return int64 indices that count from the start. Traced ones are checked as the graph runs."""
+    if isinstance(indices, forms.Raveled):
+        places: Array = 0
+        for array, size, number in zip(*indices[:3], strict=True):
+            places = places * size + positions(lib, array, size, number)
+        return places
     if isinstance(indices, np.ndarray):
         if indices.size:
             indices = native_indices(indices, extent, axis)

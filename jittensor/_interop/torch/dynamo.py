@@ -21,12 +21,21 @@ def compiled_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     """Dynamo traces this, so it is written in the Python that Dynamo knows."""
     args = tuple([_listed(value) for value in args])
     kwargs = {key: _listed(value) for key, value in kwargs.items()}
+    if name in ("getitem", "setitem"):  # Lists become tuples below, which a key reads otherwise.
+        if len(args) > 1:
+            args = (args[0], _entries(args[1]), *args[2:])
+        elif "key" in kwargs:
+            kwargs["key"] = _entries(kwargs["key"])
     x = args[0] if args else kwargs.get("x", kwargs.get("arrays", kwargs.get("target")))
     if isinstance(x, (list, tuple)) and len(x) > 0:
         x = x[0]
     if not isinstance(x, torch.Tensor):
         return outside_graph(_by_name, (name, args, kwargs), {})
     return jittensor_call(name, _plain(args), _plain(kwargs))
+
+
+def _entries(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
 
 
 def _listed(value: Any) -> Any:

@@ -40,6 +40,9 @@ def _standard(request: Request) -> Any:
     lib = library_type.get()(arrays[0].device, target)
     result = lowered(lib, request, arrays, dtype)
     if target is not None:
+        if result is not target:  # A scatter into the target itself has been made in place.
+            is_recorded = lib.needs_gradient(result) or lib.needs_gradient(target)
+            (TorchLibrary(target.device) if is_recorded else lib).write(target, result)
         return target
     # Codes of under 8 bits are copied as bytes, since PyTorch cannot copy most of those types.
     holds_codes = result.dtype is not torch_dtype(dtype)

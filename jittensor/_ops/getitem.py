@@ -1,0 +1,119 @@
+"""getitem: any key that NumPy takes. With several arrays or a mask, it is gathered in batches."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from jittensor._annotations import DTypeLike, Key, Numbers
+from jittensor._call.keys import routed_key
+from jittensor._call.operation import PICK, Operation, Recipe, unfilled
+from jittensor._call.overlap import overwrites
+from jittensor._call.refusals import run, temporaries
+from jittensor._call.scaling import lone_scaling
+from jittensor._checks import Shape
+from jittensor._geometry.indexing import indexed, is_basic_entry
+from jittensor._geometry.selection import Selection, is_mask, raveled, selection_of
+from jittensor._geometry.tags import Tag
+from jittensor._geometry.views import BEFORE, View, dense_strides
+from jittensor._primitives.expression import Expression
+from jittensor._primitives.forms import Raveled
+from jittensor._primitives.sources import gathered
+
+
+def getitem(
+    x: object,
+    key: Key,
+    *,
+    out: object = None,
+    dtype: DTypeLike | None = None,
+    scale: Numbers | None = None,
+    bias: Numbers | None = None,
+) -> Any:
+    """Return a copy of ``x[key]``, by NumPy's rules. Only those items are read.
+
+    Parameters
+    ----------
+    x : array
+    key : index, or tuple of them
+        Integers, slices, None, an ellipsis, masks, and any number of arrays of integers, which
+        broadcast together. `numpy.s_` writes one as between brackets. A bad index is an
+        `IndexError`, and nothing is written.
+    out, dtype, scale, bias
+        As for `copy`, with one scale and one bias for all items.
+
+    Examples
+    --------
+    >>> x = np.arange(12).reshape(3, 4)
+    >>> jt.getitem(x, np.s_[[0, 2], [1, -1]])
+    array([ 1, 11])
+    >>> jt.getitem(x, x % 5 == 0, dtype="float32", scale=0.5)
+    array([0. , 2.5, 5. ], dtype=float32)
+    """
+    entries, route = routed_key(key)
+    return route(GETITEM, x, entries, out, dtype, lone_scaling(scale, bias))
+
+
+def _recipe(x: View, tag: Tag | None, key: tuple[Any, ...]) -> Recipe:
+    if all(map(is_basic_entry, key)):
+        view, tag = indexed(x, tag, key)
+        return view, None, tag
+    selection = selection_of(x.shape, key)
+    view = selection.view(x)
+    return (view, selection), selection.with_axes(view, selection.index_shape), None
+
+
+def _run(
+    source: Any, shape: Shape, dtype: Any, out: Any, table: Any, allocate: Any, queue: Any, _: None
+) -> View:
+    if not isinstance(source, tuple):
+        return run(source, None, dtype, out, table, allocate, queue, None)
+    view, selection = source
+    axis = selection.axis
+    if selection.is_one_table:
+        try:
+            picked = PICK, view, axis, selection.arrays[0]
+            return run(picked, None, dtype, out, table, allocate, queue, None)
+        except IndexError:
+            selection.check(view)  # It names the axis as the caller numbers it.
+            raise
+    selection.check(view)
+    result = filled = run(unfilled(view), shape, dtype, out, table, allocate, queue, None)
+    if out is not None and overwrites(out, (view, *selection.arrays)):
+        filled = run(unfilled(view), shape, out.dtype, None, table, temporaries(queue), queue, None)
+    for line, indices, box in selection.batches(view):
+        part = filled[(*BEFORE[axis], *box, ...)]
+        run((PICK, line, axis, indices), None, None, part, table, None, queue, False)
+    if filled is not result:
+        run(filled, None, None, result, None, None, queue, False)
+    return result
+
+
+def flattened(view: Any, selection: Selection) -> tuple[Expression, Any]:
+    """Return the expression of a selection's view with one axis to index, and its indices."""
+    selection.check(view)
+    arrays, extents = selection.arrays, selection.extents(view)
+    indices: Any = arrays[0]
+    if is_mask(indices):
+        indices = np.flatnonzero(indices)
+    elif len(arrays) == 1:
+        return view, indices
+    elif 0 in selection.index_shape:
+        indices = np.zeros(selection.index_shape, np.int64)
+    elif all(type(each) is ndarray for each in arrays) and {*map(type, extents)} == {int}:
+        indices = raveled(arrays, extents, dense_strides(extents, 1), 0, np.int64)
+    else:
+        indices = Raveled(arrays, extents, selection.numbers, selection.index_shape)
+    return view.reshape(selection.with_axes(view, (math.prod(extents),))), indices
+
+
+def _decomposition(x: Any, key: tuple[Any, ...]) -> Expression:
+    source: Any = _recipe(x, None, key)[0]
+    if isinstance(source, Expression):
+        return source
+    line, indices = flattened(*source)
+    return gathered(line, source[1].axis, indices)
+
+
+GETITEM = Operation("getitem", _recipe, decomposition=_decomposition, run=_run)
