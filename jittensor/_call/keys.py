@@ -28,7 +28,7 @@ def _entry(given: Any) -> Any:
         return slice(*[end if end is None else _end(end) for end in ends])
     if hasattr(type(given), "__index__") and not hasattr(given, "shape"):
         return np.array(given) if type(given) is bool else integer(given, "an index")
-    if isinstance(given, str | bytes):
+    if isinstance(given, str | bytes | type):
         raise _type_error(brief(given))
     if getattr(given, "dtype", None) == np.bool_ and _is_lazy(given):
         raise _mask_error("is a Dask array: compute() it first")
@@ -63,6 +63,6 @@ def _mask_error(fault: str) -> TypeError:
 
 def _type_error(what: str) -> IndexTypeError:
     return IndexTypeError(
-        f"an index is an integer of up to 64 bits, a slice, None, ..., or an array of integers or "
-        f"booleans, not {what}"
+        f"an index must be an integer of up to 64 bits, a slice, None, ..., or an array of "
+        f"integers or booleans, not {what}"
     )

@@ -125,7 +125,7 @@ def scaling_of(scale: Any, bias: Any, scale_dim: Any) -> Scaling | TrackedScalin
 def lone_scaling(scale: Any, bias: Any) -> Scaling | TrackedScaling | None:
     """Return the scaling of a function that has no `scale_dim`."""
     for value in scale, bias:
-        if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+        if isinstance(value, list | tuple) or _lengths(value):
             raise ValueError(f"this function takes one scale and one bias, not {brief(value)}")
     return scaling_of(scale, bias, None)
 

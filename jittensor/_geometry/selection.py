@@ -17,7 +17,8 @@ from jittensor_kernels import entry as native
 _BATCH = 2**17
 """The most indices in one table, or mask items that one table is made from."""
 
-Box = tuple[slice, ...]
+Box = tuple[Any, ...]
+"""A slice for each of some axes."""
 Batch = tuple[View, NDArray[Any], Box]
 """A view with one axis for all the indexed ones, indices along it, and their place among all."""
 
@@ -55,6 +56,24 @@ class Selection(NamedTuple):
     def is_one_table(self) -> bool:
         """Whether a kernel can take the caller's indices as they are, and check them."""
         return len(self.arrays) == 1 and not is_mask(self.arrays[0])
+
+    def rows_and_rest(self) -> tuple[NDArray[Any], "Selection"] | None:
+        """Split off the first array if each of its entries goes with all of the others' entries.
+
+        That is how `np.ix_` arranges them. The rest applies to the rows that the first one picks.
+        """
+        first, *others = self.arrays
+        rank = len(self.index_shape)
+        if not others or not first.ndim == rank > 1 or first.size != self.index_shape[0]:
+            return None
+        if len(first) != first.size or any(x.ndim == rank and len(x) != 1 for x in others):
+            return None
+        return first.reshape(-1), self._replace(
+            axis=self.axis + 1,
+            arrays=tuple([x.reshape((1,) * (rank - x.ndim) + x.shape)[0] for x in others]),
+            numbers=self.numbers[1:],
+            index_shape=self.index_shape[1:],
+        )
 
     def check(self, view: View) -> None:
         """Refuse an index that is out of range. A traced one is left to its graph."""
@@ -95,7 +114,9 @@ def is_mask(entry: Any) -> bool:
 def selection_of(shape: Shape, key: tuple[Any, ...]) -> Selection:
     """Read a key that has an array, and otherwise only integers, slices, None and an ellipsis."""
     basic: list[Any] = []
-    arrays, indexed, numbers = [], [], []
+    arrays: list[Any] = []
+    indexed: list[int] = []
+    numbers: list[int] = []
     axis = kept = 0
     start = None
     for entry in one_per_axis(key, len(shape), _axes_taken):
@@ -183,7 +204,8 @@ def _boxes(shape: Shape) -> Iterator[Box]:
 
 def _broadcast_part(array: NDArray[Any], box: Box) -> NDArray[Any]:
     edges = zip(array.shape, box[len(box) - array.ndim :], strict=True)
-    return array[(*[ALL if extent == 1 else edge for extent, edge in edges], ...)]
+    key: Any = (*[ALL if extent == 1 else edge for extent, edge in edges], ...)
+    return array[key]  # type: ignore[no-any-return]
 
 
 def _as_one_axis(x: View, axis: int, count: int) -> tuple[View, Shape, int]:

@@ -21,6 +21,10 @@ from jittensor._primitives.expression import Expression
 from jittensor._primitives.forms import Raveled
 from jittensor._primitives.sources import gathered
 
+_SCRATCH_BYTES = 2 << 20
+_MOST_WASTE = 8
+"""Whole rows are copied only where at least one in so many of their items is wanted."""
+
 
 def getitem(
     x: object,
@@ -31,7 +35,7 @@ def getitem(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
 ) -> Any:
-    """Return a copy of ``x[key]``, by NumPy's rules. Only those items are read.
+    """Return a copy of ``x[key]``, by NumPy's rules.
 
     Parameters
     ----------
@@ -82,12 +86,28 @@ def _run(
     result = filled = run(unfilled(view), shape, dtype, out, table, allocate, queue, None)
     if out is not None and overwrites(out, (view, *selection.arrays)):
         filled = run(unfilled(view), shape, out.dtype, None, table, temporaries(queue), queue, None)
-    for line, indices, box in selection.batches(view):
-        part = filled[(*BEFORE[axis], *box, ...)]
-        run((PICK, line, axis, indices), None, None, part, table, None, queue, False)
+    if result.nbytes:
+        _gather(view, selection, filled, table, queue)
     if filled is not result:
         run(filled, None, None, result, None, None, queue, False)
     return result
+
+
+def _gather(view: View, selection: Selection, dst: View, table: Any, queue: Any) -> None:
+    axis = selection.axis
+    step = _SCRATCH_BYTES * view.shape[axis] // view.nbytes
+    split = selection.rows_and_rest() if step and not queue else None
+    if split and view.size // view.shape[axis] <= _MOST_WASTE * (dst.size // dst.shape[axis]):
+        # Whole rows go through the cache, which saves working out an index for each item.
+        rows, rest = split
+        for start in range(0, len(rows), step):
+            batch = slice(start, start + step)
+            held = run((PICK, view, axis, rows[batch]), None, None, None, None, 0, None, False)
+            _gather(held, rest, dst[(*BEFORE[axis], batch)], table, None)
+        return
+    for line, indices, box in selection.batches(view):
+        part = dst[BEFORE[axis] + box]
+        run((PICK, line, axis, indices), None, None, part, table, None, queue, False)
 
 
 def flattened(view: Any, selection: Selection) -> tuple[Expression, Any]:

@@ -88,7 +88,7 @@ def _run(
     if overwrites(view, selection.arrays):
         selection = selection._replace(arrays=tuple([each.copy() for each in selection.arrays]))
     for line, indices, box in selection.batches(view):
-        part = rows[(*BEFORE[axis], *box, ...)]
+        part = rows[BEFORE[axis] + box]
         if indices.size and selection.is_one_table:
             part, indices = without_repeats(part, axis, indices)
         run((PUT, part, axis, indices, line), None, None, line, table, None, queue, False)

@@ -42,6 +42,21 @@ def test_generated_keys_give_what_numpy_does(device):
         same(device.fetch(target), expected)
 
 
+@pytest.mark.parametrize("scratch", [1, 600, 2**20])
+def test_every_combination_of_some_indices(monkeypatch, scratch):
+    monkeypatch.setattr("jittensor._ops.getitem._SCRATCH_BYTES", scratch)
+    x, (i, j, k) = arange(2, 5, 6, 4), np.ix_([4, -1, 0, 2, 2], [5, 0, -3], [1, 3])
+    for key in np.s_[:, i, j, k], np.s_[:, i, j[0], k[0, 0]], np.s_[i % 2, :, j], np.s_[0, i, k]:
+        same(jt.getitem(x, key, dtype="f4", scale=2), np.float32(2 * x[key]))
+    for key in (
+        np.s_[:, j % 5, i],
+        np.s_[:, i, i + j % 2],
+        np.s_[:, i[:1], j],
+        np.s_[:, k, j, i % 4],
+    ):
+        same(jt.getitem(x, key), x[key])
+
+
 def test_generated_keys_in_plans_and_with_conversions():
     for x, key, source in cases(120):
         out = np.empty(np.shape(x[key])[::-1], np.float32).T
