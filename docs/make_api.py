@@ -30,9 +30,8 @@ def signature(thing):
     if thing in (jt.Plan, jt.DeviceError) or not callable(thing):
         return ""
     parameters = inspect.signature(thing).parameters.values()
-    return str(
-        inspect.Signature([p.replace(annotation=p.empty) for p in parameters if p.name != "self"])
-    )
+    shown = [p for p in parameters if p.name not in ("self", "unknown")]
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in shown]))
 
 
 def prose(thing):

@@ -8,6 +8,7 @@ import importlib as _importlib
 import sys as _sys
 
 from jittensor._ops import FUNCTIONS as _FUNCTIONS
+from jittensor._spellings import name_error as _name_error
 from jittensor._version import __version__ as __version__
 from jittensor_kernels.forks import loading as _loading
 
@@ -28,15 +29,15 @@ _ON_DEMAND = {
 """Where each name lives, but for the operations. A program loads only the parts that it uses."""
 
 __all__ = sorted(["__version__", *_FUNCTIONS, *(n for names in _ON_DEMAND.values() for n in names)])
-__all__ += ["weights"]
+__all__ += ["weights"]  # With "numpy", a star import would hide NumPy itself.
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
-        raise AttributeError(f"module 'jittensor' has no attribute {name!r}")
-    if name == "weights":
+    if name in ("numpy", "weights"):
         with _loading():
-            return _importlib.import_module("jittensor.weights")
+            return _importlib.import_module(f"jittensor.{name}")
+    if name not in __all__:
+        raise _name_error(name)
     homes = (module for module, names in _ON_DEMAND.items() if name in names)
     with _loading():
         _importlib.import_module("jittensor._libraries")
@@ -58,4 +59,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted({*globals(), *__all__, "numpy"})

@@ -23,6 +23,7 @@ from jittensor._functions import getitem as getitem
 from jittensor._functions import index_copy as index_copy
 from jittensor._functions import index_select as index_select
 from jittensor._functions import normalize as normalize
+from jittensor import numpy as numpy
 from jittensor._functions import pack as pack
 from jittensor._functions import pad as pad
 from jittensor._functions import pad_stack as pad_stack

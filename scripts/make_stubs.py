@@ -56,6 +56,7 @@ def parameters(function):
     """Return each parameter as it is written, by its name, with "/" and "*" in their places."""
     spelled = re.split(r", (?![^\[]*\])", ast.unparse(function.args))
     found = {each.partition(":")[0]: each.replace("=", " = ", 1) for each in spelled}
+    found.pop("**unknown", None)  # It is there only to word an error.
     for keywords in _annotations.Converted, _annotations.Scaled:
         if found.keys() >= keywords.__annotations__.keys():
             found = {name: found[name] for name in found if name not in keywords.__annotations__}
@@ -118,7 +119,8 @@ def files():
     functions = exports({name: f"jittensor._ops.{name}" for name in FUNCTIONS})
     purpose = '"""Leads an editor from the overloads in the stub beside this to the docstrings."""'
     return {
-        PACKAGE / "__init__.pyi": NOTICE + exports(homes | {"weights": "jittensor"}),
+        PACKAGE / "__init__.pyi": NOTICE
+        + exports(homes | dict.fromkeys(("numpy", "weights"), "jittensor")),
         PACKAGE / "_functions.py": f"{NOTICE}{purpose}\n\n{functions}",
         PACKAGE / "_functions.pyi": function_types(),
     }

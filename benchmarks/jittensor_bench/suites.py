@@ -15,6 +15,7 @@ from jittensor_bench import (
     latency,
     mixed,
     numba_jobs,
+    numpy_module,
     routines,
     service,
     transforms,
@@ -73,6 +74,8 @@ SUITES = {
         "float8, 4-bit and packed weights of 4096x4096, allocating the result or with out=",
         peers=(*ARRAY_LIBRARIES, "gguf"),
     ),
+    "numpy": Suite("each function of jittensor.numpy, on 1 MB and on 16 MB", TimeTable, ("numpy",)),
+    "numpy_small": Suite("each function of jittensor.numpy, on a few items", TimeTable, ("numpy",)),
     "njit": Suite("our calls inside a user's njit function", TimeTable, ("numba",)),
     "elementwise": Suite(
         "a user's function fused into a move",
@@ -192,6 +195,8 @@ def trials(
             "permute_3x4x5_unseen": partial(latency.unseen, latency.restrided_arrays),
             "permute_new_shape": partial(latency.unseen, latency.reshaped_arrays),
         }
+    if suite in numpy_module.SIDES:
+        return numpy_module.trials(suite, scale)
     if suite in numba_jobs.SUITES:
         return {name: partial(make, scale) for name, make in numba_jobs.SUITES[suite].items()}
     if suite == "autograd":

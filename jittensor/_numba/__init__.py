@@ -9,7 +9,7 @@ def register() -> None:
     # Without this, two arrays that Numba has made would be looked up among the mapped files.
     from numba.core.runtime import nrt
 
-    from jittensor._numba import overloads, tensors  # noqa: F401
+    from jittensor._numba import numpy_names, overloads, tensors  # noqa: F401
     from jittensor_kernels import entry
 
     entry.numba_owner_type[0] = entry.immortal(nrt.MemInfo)

@@ -13,6 +13,7 @@ from jittensor._geometry.axes import axis_of, replaced
 from jittensor._geometry.tags import check_same_sizes, shared_tag
 from jittensor._geometry.views import View, narrowed
 from jittensor._primitives.forms import shape_error
+from jittensor._spellings import keyword_error
 
 
 def concat(
@@ -24,6 +25,7 @@ def concat(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Join arrays along an axis that they have.
 
@@ -42,7 +44,10 @@ def concat(
     >>> jt.concat([np.array([1, 2]), np.array([3])])
     array([1, 2, 3])
     """
-    return call(CONCAT, listed(arrays), dim, out, dtype, scaling_of(scale, bias, scale_dim))
+    if unknown:
+        raise keyword_error("concat", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
+    return call(CONCAT, listed(arrays), dim, out, dtype, scaling)
 
 
 def _recipe(views: tuple[View, ...], own: Tags, dim: Any) -> Recipe:

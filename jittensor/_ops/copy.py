@@ -10,6 +10,7 @@ from jittensor._checks import Shape
 from jittensor._geometry.axes import permutation
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
+from jittensor._spellings import keyword_error
 from jittensor._stored.progress import with_progress
 
 
@@ -23,6 +24,7 @@ def copy(
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
     progress: bool = False,
+    **unknown: object,
 ) -> Any:
     """Return the same values in new, C-contiguous memory.
 
@@ -54,8 +56,10 @@ def copy(
     >>> jt.copy(np.zeros((1, 3, 4, 5), np.uint8), dim_order=(0, 2, 3, 1)).strides
     (60, 1, 15, 3)
     """
+    if unknown:
+        raise keyword_error("copy", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
     operation = COPY if dim_order is None else COPY_IN_ORDER
-    scaling = scaling_of(scale, bias, scale_dim)
     if progress:
         return with_progress(progress, call, operation, x, dim_order, out, dtype, scaling)
     return call(operation, x, dim_order, out, dtype, scaling)

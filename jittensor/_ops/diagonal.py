@@ -10,6 +10,7 @@ from jittensor._checks import integer
 from jittensor._geometry.axes import axes_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import BEFORE, View
+from jittensor._spellings import keyword_error
 
 
 def diagonal(
@@ -23,6 +24,7 @@ def diagonal(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Copy a diagonal of two axes, as `numpy.diagonal` views it.
 
@@ -42,7 +44,10 @@ def diagonal(
     >>> jt.diagonal(np.arange(9).reshape(3, 3), 1)
     array([1, 5])
     """
-    return call(DIAGONAL, x, (offset, dim1, dim2), out, dtype, scaling_of(scale, bias, scale_dim))
+    if unknown:
+        raise keyword_error("diagonal", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
+    return call(DIAGONAL, x, (offset, dim1, dim2), out, dtype, scaling)
 
 
 def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any, Any]) -> Recipe:

@@ -10,6 +10,7 @@ from jittensor._geometry import tags
 from jittensor._geometry.axes import axis_of, axis_set
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View, flipped
+from jittensor._spellings import keyword_error
 
 
 def flip(
@@ -21,6 +22,7 @@ def flip(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Copy an array with some axes reversed.
 
@@ -37,7 +39,10 @@ def flip(
     >>> jt.flip(np.array([[10, 20, 30]]), -1)
     array([[30, 20, 10]])
     """
-    return call(FLIP, x, dims, out, dtype, scaling_of(scale, bias, scale_dim))
+    if unknown:
+        raise keyword_error("flip", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
+    return call(FLIP, x, dims, out, dtype, scaling)
 
 
 def _recipe(x: View, tag: Tag | None, dims: Any) -> tuple[View, None, Tag | None]:

@@ -13,6 +13,7 @@ from jittensor._geometry import tags
 from jittensor._geometry.axes import axis_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
+from jittensor._spellings import keyword_error
 
 
 def index_select(
@@ -25,6 +26,7 @@ def index_select(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Copy the given indices of one axis, as `numpy.take` does. Only those items are read.
 
@@ -44,7 +46,10 @@ def index_select(
     array([[30, 10],
            [30, 20]])
     """
-    route, scaling = call, scaling_of(scale, bias, scale_dim)
+    if unknown:
+        raise keyword_error("index_select", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
+    route = call
     if type(indices) is not ndarray:
         indices, route = routed_indices(indices, scaling, x)
     return route(INDEX_SELECT, x, (dim, indices), out, dtype, scaling)

@@ -20,6 +20,7 @@ from jittensor._geometry.views import View, broadcast, narrowed
 from jittensor._primitives.expression import Expression
 from jittensor._primitives.forms import Widths
 from jittensor._primitives.sources import decoded, padded
+from jittensor._spellings import keyword_error
 from jittensor_kernels.structs import PadMode
 
 MODES = {mode.name.lower(): int(mode) for mode in PadMode}
@@ -38,6 +39,7 @@ def pad(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Copy an array with a border, as `numpy.pad` does.
 
@@ -66,10 +68,13 @@ def pad(
     array([[1, 2],
            [8, 9]])
     """
+    if unknown:
+        raise keyword_error("pad", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
     route = call
     if type(value) is not int:
         value, route = routed_value(value, x, scale)
-    return route(PAD, x, (widths, mode, value), out, dtype, scaling_of(scale, bias, scale_dim))
+    return route(PAD, x, (widths, mode, value), out, dtype, scaling)
 
 
 def routed_value(value: Any, x: Any, scale: Any) -> tuple[Any, Callable[..., Any]]:

@@ -10,6 +10,7 @@ from jittensor._geometry import tags
 from jittensor._geometry.axes import permutation
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
+from jittensor._spellings import keyword_error
 from jittensor._stored.progress import with_progress
 
 
@@ -23,6 +24,7 @@ def permute(
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
     progress: bool = False,
+    **unknown: object,
 ) -> Any:
     """Copy an array with its axes in another order.
 
@@ -41,7 +43,9 @@ def permute(
            [1, 4],
            [2, 5]])
     """
-    scaling = scaling_of(scale, bias, scale_dim)
+    if unknown:
+        raise keyword_error("permute", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
     if progress:
         return with_progress(progress, call, PERMUTE, x, dims, out, dtype, scaling)
     return call(PERMUTE, x, dims, out, dtype, scaling)

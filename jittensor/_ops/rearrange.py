@@ -54,7 +54,10 @@ def pattern_options(
 ) -> tuple[Any, Any, Scaling | TrackedScaling | None]:
     """Take `out`, `dtype` and the scaling from among the keywords, which leaves the lengths."""
     if not isinstance(pattern, str):
-        raise TypeError(f"a pattern is a string such as 'h w c -> c h w', not {brief(pattern)}")
+        raise TypeError(
+            f"a pattern is a string such as 'h w c -> c h w', not {brief(pattern)}. "
+            "For axes use jt.permute, and for NumPy's repeat use jt.repeat_interleave"
+        )
     if _OPTIONS.isdisjoint(keywords):
         return None, None, None
     options = {name: keywords.pop(name, None) for name in _OPTIONS - axis_names(pattern)}

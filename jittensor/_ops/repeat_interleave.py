@@ -23,6 +23,7 @@ from jittensor._geometry.views import BEFORE, View, repeated
 from jittensor._primitives.expression import Expression
 from jittensor._primitives.forms import Repeat
 from jittensor._primitives.sources import decoded
+from jittensor._spellings import keyword_error
 
 _LONG_RUN = 1024
 """From this mean count on, a view for each entry costs less than an index for each repeat."""
@@ -41,6 +42,7 @@ def repeat_interleave(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Copy each entry of an axis several times in a row, as `numpy.repeat` does.
 
@@ -59,7 +61,10 @@ def repeat_interleave(
     >>> jt.repeat_interleave(np.array([7, 8, 9]), [2, 0, 1], 0)
     array([7, 7, 9])
     """
-    route, scaling = call, scaling_of(scale, bias, scale_dim)
+    if unknown:
+        raise keyword_error("repeat_interleave", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
+    route = call
     if type(repeats) is not int:
         repeats, route = routed(repeats)
         if route is call and repeats.size > _BATCH_REPEATS // _LONG_RUN:

@@ -9,6 +9,7 @@ from jittensor._call.scaling import scaling_of
 from jittensor._geometry.axes import reshaped
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
+from jittensor._spellings import keyword_error
 
 
 def reshape(
@@ -21,6 +22,7 @@ def reshape(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Copy the items of any strided array, in row-major order, into a new shape.
 
@@ -40,7 +42,10 @@ def reshape(
     >>> jt.reshape(np.zeros((2, 3, 4)), (0, -1)).shape
     (2, 12)
     """
-    return call(RESHAPE, x, (shape, allowzero), out, dtype, scaling_of(scale, bias, scale_dim))
+    if unknown:
+        raise keyword_error("reshape", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
+    return call(RESHAPE, x, (shape, allowzero), out, dtype, scaling)
 
 
 def _recipe(x: View, _: Tag | None, args: tuple[Any, Any]) -> Recipe:

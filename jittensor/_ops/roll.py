@@ -16,6 +16,7 @@ from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import BEFORE, View, flipped
 from jittensor._primitives.expression import Expression
 from jittensor._primitives.forms import Roll
+from jittensor._spellings import keyword_error
 
 _FEW_AXES = 4
 _MAX_PIECES = 2**16
@@ -32,6 +33,7 @@ def roll(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Copy an array with its items moved along some axes and wrapped around, as `numpy.roll` does.
 
@@ -51,8 +53,11 @@ def roll(
     array([[3, 1, 2],
            [6, 4, 5]])
     """
+    if unknown:
+        raise keyword_error("roll", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
     route = call if type(shifts) in (int, tuple, list) else route_for(shifts)
-    return route(ROLL, x, (shifts, dims), out, dtype, scaling_of(scale, bias, scale_dim))
+    return route(ROLL, x, (shifts, dims), out, dtype, scaling)
 
 
 def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any]) -> Recipe:

@@ -11,6 +11,7 @@ from jittensor._geometry import tags
 from jittensor._geometry.axes import axes_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View, flipped
+from jittensor._spellings import keyword_error
 
 
 def rot90(
@@ -23,6 +24,7 @@ def rot90(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Copy an array turned by quarters, as `numpy.rot90` views it.
 
@@ -43,7 +45,10 @@ def rot90(
            [2, 5],
            [1, 4]])
     """
-    return call(ROT90, x, (k, dims), out, dtype, scaling_of(scale, bias, scale_dim))
+    if unknown:
+        raise keyword_error("rot90", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
+    return call(ROT90, x, (k, dims), out, dtype, scaling)
 
 
 def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any]) -> Recipe:

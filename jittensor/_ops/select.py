@@ -14,6 +14,7 @@ from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import BEFORE, View
 from jittensor._primitives.expression import Expression
 from jittensor._primitives.sources import decoded, gathered
+from jittensor._spellings import keyword_error
 
 
 def select(
@@ -26,6 +27,7 @@ def select(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Copy one index of one axis, and drop that axis.
 
@@ -44,8 +46,11 @@ def select(
     >>> jt.select(np.arange(6).reshape(2, 3), 1, -1)
     array([2, 5])
     """
+    if unknown:
+        raise keyword_error("select", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
     route = call if type(index) is int else route_for(index)
-    return route(SELECT, x, (dim, index), out, dtype, scaling_of(scale, bias, scale_dim))
+    return route(SELECT, x, (dim, index), out, dtype, scaling)
 
 
 def _recipe(x: View, tag: Tag | None, args: tuple[Any, Any]) -> tuple[View, None, Tag | None]:

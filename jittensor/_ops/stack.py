@@ -10,6 +10,7 @@ from jittensor._call.scaling import Scaling, scaling_of
 from jittensor._geometry.axes import numbered_axis
 from jittensor._geometry.tags import check_same_sizes, shared_tag
 from jittensor._geometry.views import View
+from jittensor._spellings import keyword_error
 
 
 def stack(
@@ -21,6 +22,7 @@ def stack(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Join arrays of one shape along a new axis.
 
@@ -39,7 +41,10 @@ def stack(
     array([[1, 3],
            [2, 4]])
     """
-    return call(STACKING, listed(arrays), dim, out, dtype, scaling_of(scale, bias, scale_dim))
+    if unknown:
+        raise keyword_error("stack", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
+    return call(STACKING, listed(arrays), dim, out, dtype, scaling)
 
 
 def _recipe(views: tuple[View, ...], own: Tags, dim: Any) -> Recipe:

@@ -13,6 +13,7 @@ from jittensor._geometry import tags
 from jittensor._geometry.axes import axis_of
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import View
+from jittensor._spellings import keyword_error
 
 
 def take_along_dim(
@@ -25,6 +26,7 @@ def take_along_dim(
     scale: Numbers | None = None,
     bias: Numbers | None = None,
     scale_dim: Axis | None = None,
+    **unknown: object,
 ) -> Any:
     """Copy from each line along an axis by indices of its own, as `numpy.take_along_axis` does.
 
@@ -45,7 +47,10 @@ def take_along_dim(
     array([[30],
            [40]])
     """
-    route, scaling = call, scaling_of(scale, bias, scale_dim)
+    if unknown:
+        raise keyword_error("take_along_dim", unknown)
+    scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
+    route = call
     if type(indices) is not ndarray:
         indices, route = routed_indices(indices, scaling, x)
     return route(TAKE_ALONG_DIM, x, (indices, dim), out, dtype, scaling)

@@ -87,10 +87,10 @@ def destination(out: Any) -> Array:
 
 
 def _has_gaps(dtype: DType) -> bool:
-    if not dtype.names:
+    if not (dtype.names and dtype.fields):
         return False
     end = 0
-    for field, offset, *_ in map(dtype.fields.__getitem__, dtype.names):  # type: ignore[union-attr]
+    for field, offset, *_ in map(dtype.fields.__getitem__, dtype.names):
         if offset != end or _has_gaps(field.base):
             return True
         end += field.itemsize

@@ -79,7 +79,7 @@ MEMBERS = {
 
 def signature(function):
     parameters = inspect.signature(function).parameters.values()
-    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    bare = [p.replace(annotation=p.empty) for p in parameters if p.name not in ("self", "unknown")]
     return str(inspect.Signature(bare))
 
 
@@ -100,8 +100,8 @@ def test_the_formats():
 
 
 def test_the_namespace():
-    assert public_names(jt) == {*SIGNATURES, "DeviceError", "Plan", "weights"}
-    assert set(jt.__all__) == public_names(jt) | {"__version__"}
+    assert public_names(jt) == {*SIGNATURES, "DeviceError", "Plan", "numpy", "weights"}
+    assert set(jt.__all__) == public_names(jt) - {"numpy"} | {"__version__"}
     assert {name: signature(getattr(jt, name)) for name in SIGNATURES} == SIGNATURES
 
 

@@ -9,7 +9,8 @@ from numba import njit
 from numba.core.errors import TypingError
 
 import jittensor as jt
-from jittensor._numba import call_sites
+import jittensor.numpy as jnp
+from jittensor._numba import call_sites, register
 from tests.engine.moves import random_strides
 from tests.safety.guarded import _arenas, placed
 from tests.tools.checkout import output_of
@@ -180,6 +181,8 @@ def test_many_threads_without_the_gil():
 CACHED = """
 import numpy as np
 import jittensor as jt
+import jittensor.numpy as jnp
+from jittensor._numba import register
 from numba import njit, prange
 
 @njit(cache=True, parallel=True)
@@ -222,3 +225,12 @@ def test_arrays_that_numba_made_are_not_taken_for_mapped_files(monkeypatch, tmp_
     assert jt.flip(first, 0, out=second).tolist() == list(range(8999, 0, -1))
     monkeypatch.setattr("jittensor._call.call.recover", None)
     assert jt.permute(make(), (1, 0), out=make()).all()
+
+
+def test_the_numpy_module_is_numpy_inside_njit():
+    @njit
+    def doubled(x):
+        return jnp.concatenate((jnp.ravel(x), jnp.ones(1, jnp.float32)), axis=0)
+
+    register()
+    assert doubled(np.zeros((1, 2), "f4")).tolist() == [0, 0, 1]

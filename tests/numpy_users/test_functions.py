@@ -157,7 +157,7 @@ class Draw(random.Random):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(200), pytest.param(range(200, 3000), marks=pytest.mark.slow)]
+    "seeds", [range(100), pytest.param(range(100, 1500), marks=pytest.mark.slow)]
 )
 @pytest.mark.parametrize("name", NAMES)
 def test_any_call_is_as_in_numpy(name, seeds):

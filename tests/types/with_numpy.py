@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import jittensor as jt
+import jittensor.numpy as jnp
 
 Array = NDArray[Any]
 
@@ -84,3 +85,10 @@ def mistakes(a: NDArray[np.uint8], t: jt.Tensor) -> None:
     jt.flip(t, 0).sum()  # type: ignore[attr-defined]
     t.astype(32)  # type: ignore[arg-type]
     t[0.5]  # type: ignore[index]
+
+
+def the_numpy_module(a: NDArray[np.uint8]) -> None:
+    assert_type(jnp.concatenate([a, a]), NDArray[np.uint8])
+    assert_type(jnp.float32(1), np.float32)
+    assert_type(jnp.random.default_rng(), np.random.Generator)
+    jnp.roll(a, 1, dims=0)  # type: ignore[call-overload]
