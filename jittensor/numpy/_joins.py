@@ -11,7 +11,7 @@ from jittensor._arrays.kind import Allocator
 from jittensor._call.operation import JOIN, STACK
 from jittensor._checks import Shape
 from jittensor._dtypes import DType
-from jittensor._geometry.views import dense_strides
+from jittensor._geometry.views import BEFORE, dense_strides
 from jittensor.numpy._casts import after_narrowing, before_narrowing, may_overflow
 from jittensor.numpy._dispatch import (
     ROW_MAJOR,
@@ -31,43 +31,43 @@ def _listed(arrays: Any, ndim: int = 0, raised: Callable[[Array], Array] = plain
     """Return a sequence as plain arrays. Any with fewer than `ndim` axes goes through `raised`."""
     if type(arrays) not in (list, tuple, ndarray):
         raise UnsupportedError
-    given = tuple(arrays)
-    for x in given:
-        if type(x) is not ndarray or x.ndim < ndim:
-            return tuple([x if x.ndim >= ndim else raised(x) for x in map(plain, given)])
-    return given
+    listed = []
+    for x in arrays:
+        if type(x) is not ndarray:
+            x = plain(x)
+        listed.append(x if x.ndim >= ndim else raised(x))
+    return tuple(listed)
 
 
 def _joined(form: int, arrays: Arrays, axis: Any, out: Any, dtype: Any, casting: Any) -> Any:
-    if out is not None:
-        if dtype is not None:
-            raise UnsupportedError
-        dtype = destination(out).dtype
-    else:
-        dtype = np.result_type(*arrays) if dtype is None else np.dtype(dtype)
-    narrows, checked, allocate = False, None, ROW_MAJOR
+    own, ndim = arrays[0].dtype, arrays[0].ndim
+    converts = not (out is dtype is None and casting == "same_kind" and own.isbuiltin)
+    if axis is not None and not (type(axis) is int and 0 <= axis < ndim):
+        axis = axis_number(axis, ndim + (form == STACK))
+    is_row_major = True
     for x in arrays:
-        if x.dtype is not checked:
-            narrows |= may_overflow(checked := x.dtype, dtype, casting)
-    if axis is not None:
-        axis = axis_number(axis, ndim := arrays[0].ndim + (form == STACK))
-        if out is None and ndim > 1:
-            allocate = _allocator(form, arrays, axis)
-    if not narrows:
-        return run((form, arrays, axis), None, out, dtype, allocate)
-    before_narrowing(arrays, out)
-    return after_narrowing(run((form, arrays, axis), None, out, dtype, allocate))
+        if x.dtype is not own:
+            converts = True
+        if ndim > 1 and not x.flags.c_contiguous:
+            is_row_major = False
+    allocate: Allocator = ROW_MAJOR
+    if not is_row_major and axis is not None:
+        alike = [x[(*BEFORE[axis], None)] for x in arrays] if form == STACK else arrays
+        allocate = functools.partial(_empty_like_all, alike)
+    if converts:
+        dtype = _result_dtype(arrays, out, dtype)
+        if sum(may_overflow(each, dtype, casting) for each in {x.dtype for x in arrays}):
+            before_narrowing(arrays, out)
+            return after_narrowing(run((form, arrays, axis), None, out, dtype, allocate))
+    return run((form, arrays, axis), None, out, dtype, allocate)
 
 
-def _allocator(form: int, arrays: Arrays, axis: int) -> Any:
-    for x in arrays:
-        if x.ndim > 1 and not x.flags.c_contiguous:
-            new = (*[slice(None)] * axis, None)
-            allocate: Allocator = functools.partial(
-                _empty_like_all, [x[new] for x in arrays] if form == STACK else arrays
-            )
-            return allocate
-    return ROW_MAJOR
+def _result_dtype(arrays: Arrays, out: Any, dtype: Any) -> DType:
+    if out is None:
+        return np.result_type(*arrays) if dtype is None else np.dtype(dtype)
+    if dtype is not None:
+        raise UnsupportedError
+    return destination(out).dtype
 
 
 def _empty_like_all(arrays: Sequence[Array], shape: Shape, dtype: DType) -> Array:
@@ -139,4 +139,4 @@ def _as_column(x: Array) -> Array:
 
 
 def _as_plane(x: Array) -> Array:
-    return (x if x.ndim == 2 else _as_row(x))[:, :, None]
+    return (x if x.ndim == 2 else _as_row(x))[..., None]

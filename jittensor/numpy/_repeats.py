@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy import empty_like
 
-import jittensor as jt
-from jittensor._geometry.axes import replaced
+from jittensor._call.operation import PICK
 from jittensor._geometry.views import BEFORE, broadcast
 from jittensor._ops.pad import PAD
 from jittensor._ops.repeat_interleave import REPEAT_INTERLEAVE
@@ -21,6 +20,7 @@ from jittensor.numpy._dispatch import (
     replaces,
     run,
 )
+from jittensor_kernels.record import WORD
 
 _KEYWORDS = {
     "constant": {"constant_values"},
@@ -39,7 +39,9 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> An
     if not kwargs.keys() <= _KEYWORDS[mode] or kwargs.get("reflect_type", "even") != "even":
         raise UnsupportedError
     widths = _widths(pad_width, x.ndim)
-    items = _border_items(kwargs.get("constant_values", 0), x) if mode == "constant" else []
+    # The recipe's own zero is NumPy's for numbers, where a string gets "0".
+    needs_items = mode == "constant" and (kwargs or x.dtype.kind not in "biufc")
+    items = _border_items(kwargs.get("constant_values", 0), x) if needs_items else []
     args = widths, "constant" if mode == "empty" else mode, items[0] if len(items) == 1 else 0
     source, shape, _ = PAD.recipe(x, None, args)
     result = run(source, shape, np.empty(shape or (), x.dtype, "F" if x.flags.fnc else "C"))
@@ -103,18 +105,17 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     axis = None if axis is None else axis_number(axis, x.ndim)
     if type(repeats) is not int:
         counts = plain(repeats)
-        if counts.ndim > 1 or not np.can_cast(counts.dtype, np.intp):
-            raise UnsupportedError
         if counts.size != 1:
             return _each_by_its_own(x, counts, axis)
+        if counts.ndim > 1 or not np.can_cast(counts.dtype, np.intp):
+            raise UnsupportedError
         repeats = int(counts.item())
     source, shape, _ = REPEAT_INTERLEAVE.recipe(x, None, (repeats, axis))
     return run(source, shape)
 
 
 def _each_by_its_own(x: Array, counts: Array, axis: int | None) -> Any:
-    # The kernels need a table of indices. For single items, making that is NumPy's whole job.
-    if axis is None or x.ndim == 1:
+    # The kernels need a table of indices. For entries no larger than one, that is the whole job.
+    if axis is None or x.nbytes <= x.shape[axis] * WORD:
         raise UnsupportedError
-    out = np.empty(replaced(x.shape, axis, int(counts.sum())), x.dtype)
-    return jt.repeat_interleave(x, counts, axis, out=out)
+    return run((PICK, x, axis, np.arange(x.shape[axis]).repeat(counts)))

@@ -1,6 +1,8 @@
 """The example scripts, each of which checks its own results."""
 
 import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,3 +128,17 @@ def test_rechunk(tmp_path):
     pytest.importorskip("h5py"), pytest.importorskip("zarr")
     printed = output_of("examples/rechunk.py", tmp_path, "--days", 20, "--limit", "2MiB")
     assert printed.count("same result") == 2
+
+
+def test_climate_differs_from_its_numpy_twin_only_in_the_import(monkeypatch, capsys, tmp_path):
+    script = Path(__file__).parents[2] / "examples" / "climate.py"
+    twin = tmp_path / "twin.py"
+    twin.write_text(script.read_text().replace("import jittensor.numpy", "import numpy"))
+    monkeypatch.syspath_prepend(script.parent)
+    monkeypatch.setattr("sys.argv", ["climate.py", "--years", "2"])
+    for each in script, twin:
+        runpy.run_path(str(each), run_name="__main__")
+    ours, our_time, numpys, numpys_time = capsys.readouterr().out.splitlines()
+    assert ours == numpys
+    assert ours.startswith("warming 0.02 K")
+    assert (our_time.split()[-1], numpys_time.split()[-1]) == ("jittensor.numpy", "numpy")
