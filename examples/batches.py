@@ -82,7 +82,7 @@ def main() -> None:
                     way(photograph, out)
                 times[way].append(1000 * (time.perf_counter() - start))
             np.testing.assert_allclose(*batches, atol=1e-5)
-        # The median leaves out the first batch's compilation.
+        # The median leaves out the first batch, which loads the kernels.
         fast, slow = map(statistics.median, times.values())
         print(
             f"{ways[0].__name__} {BATCH} photographs: jittensor {fast:.2f} ms, "

@@ -131,46 +131,60 @@ def convert(model: Path, path: Path, form: Format, quantize: Callable[..., Any])
                 append(x.name, np.memmap(model, np.uint8, "r", x.offset, x.nbytes))
 
 
+def as_tensor(x: np.ndarray) -> Any:
+    import torch
+
+    return torch.from_numpy(x.view(f"i{x.itemsize}")).view(getattr(torch, x.dtype.name))
+
+
+class WithPytorch:
+    """A format's two conversions in PyTorch's operators, which give the same bytes."""
+
+    def __init__(self, form: Format) -> None:
+        import torch
+
+        self.torch, self.form = torch, form
+
+    def quantize(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        torch, blocks = self.torch, self._in_blocks(as_tensor(x))
+        scale = blocks.abs().amax((1, 3)).float() / self.form.highest
+        scale = torch.where(scale == 0, 1, scale).contiguous()
+        wide = blocks / scale[:, None, :, None]
+        if self.form.packs:
+            even_columns = x.shape[1] + x.shape[1] % 2
+            codes = self._as_matrix(wide.round_().to(torch.int8), len(x), even_columns)
+            codes = codes[:, ::2] & 15 | codes[:, 1::2] << 4
+        else:
+            codes = self._as_matrix(wide.to(torch.float8_e4m3fn), *x.shape)
+        return codes.contiguous().view(torch.uint8).numpy(), scale.numpy()
+
+    def dequantize(self, codes: Any, scale: Any, columns: int) -> Any:
+        if self.form.packs:
+            codes = codes.view(self.torch.int8)
+            codes = self.torch.stack([codes << 4 >> 4, codes >> 4], -1).flatten(1)
+        wide = self._in_blocks(codes.float()).mul_(scale[:, None, :, None])
+        return self._as_matrix(wide, len(codes), columns)
+
+    def _in_blocks(self, x: Any) -> Any:
+        rows, columns = self.form.block
+        if len(x) % rows or x.shape[1] % columns:
+            x = self.torch.nn.functional.pad(x, (0, -x.shape[1] % columns, 0, -len(x) % rows))
+        return x.unflatten(1, (-1, columns)).unflatten(0, (-1, rows))
+
+    def _as_matrix(self, blocks: Any, rows: int, columns: int) -> Any:
+        return blocks.flatten(2).flatten(0, 1)[:rows, :columns]
+
+
 def compare(model: Path, path: Path, form: Format) -> str:
     """Check a file against the same conversion in PyTorch, and time both in each direction."""
     import torch
     from safetensors import safe_open
 
-    def as_tensor(x: np.ndarray) -> Any:
-        return torch.from_numpy(x.view(f"i{x.itemsize}")).view(getattr(torch, x.dtype.name))
-
-    def in_blocks(x: Any) -> Any:
-        rows, columns = form.block
-        if len(x) % rows or x.shape[1] % columns:
-            x = torch.nn.functional.pad(x, (0, -x.shape[1] % columns, 0, -len(x) % rows))
-        return x.unflatten(1, (-1, columns)).unflatten(0, (-1, rows))
-
-    def as_matrix(blocks: Any, rows: int, columns: int) -> Any:
-        return blocks.flatten(2).flatten(0, 1)[:rows, :columns]
-
-    def quantize(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        blocks = in_blocks(as_tensor(x))
-        scale = blocks.abs().amax((1, 3)).float() / form.highest
-        scale = torch.where(scale == 0, 1, scale).contiguous()
-        wide = blocks / scale[:, None, :, None]
-        if form.packs:
-            codes = as_matrix(wide.round_().to(torch.int8), len(x), x.shape[1] + x.shape[1] % 2)
-            codes = codes[:, ::2] & 15 | codes[:, 1::2] << 4
-        else:
-            codes = as_matrix(wide.to(torch.float8_e4m3fn), *x.shape)
-        return codes.contiguous().view(torch.uint8).numpy(), scale.numpy()
-
-    def dequantize(codes: Any, scale: Any, columns: int) -> Any:
-        if form.packs:
-            codes = codes.view(torch.int8)
-            codes = torch.stack([codes << 4 >> 4, codes >> 4], -1).flatten(1)
-        wide = in_blocks(codes.float()).mul_(scale[:, None, :, None])
-        return as_matrix(wide, len(codes), columns)
-
+    plain = WithPytorch(form)
     times, error, power = np.zeros(4), 0.0, 0.0
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         other = Path(folder, "other")
-        for n, function in enumerate((form.quantize, quantize)):
+        for n, function in enumerate((form.quantize, plain.quantize)):
             times[n] = milliseconds(partial(convert, model, other, form, function), runs=3)
         assert filecmp.cmp(path, other, shallow=False)
     with safe_open(path, "pt") as file:
@@ -182,11 +196,11 @@ def compare(model: Path, path: Path, form: Format) -> str:
                 x.shape[1],
             )
             back = form.dequantize(*given)
-            assert torch.equal(back, dequantize(*given))
+            assert torch.equal(back, plain.dequantize(*given))
             error += float(back.sub_(x).square_().sum())
             power += float(x.square().sum())
             times[2:] += [
-                milliseconds(partial(f, *given), 3) for f in (form.dequantize, dequantize)
+                milliseconds(partial(f, *given), 3) for f in (form.dequantize, plain.dequantize)
             ]
     lines = [f"relative error {(error / (power or 1)) ** 0.5:.2%}"]
     for job, (ours, theirs) in zip(("convert", "dequantize"), times.reshape(2, 2), strict=True):

@@ -1,16 +1,18 @@
 """Solves the heat equation on a plate by alternating directions, inside one `njit` function.
 
 Each half step solves a tridiagonal system down every column at once, which vectorizes. So the
-plate is transposed between half steps. Numba's own transposed copy is the plain version.
+plate is transposed between half steps. The plain version transposes in tiles, on Numba's threads.
 """
 
 import argparse
 
 import numpy as np
-from numba import njit
+from numba import njit, prange
 from timing import milliseconds
 
 import jittensor as jt
+
+TILE = 32
 
 
 @njit
@@ -31,7 +33,7 @@ def sweep(plate, rate):
 
 @njit
 def solve(start, rate, steps):
-    plate, turned = jt.copy(start), jt.permute(start, (1, 0))
+    plate, turned = jt.copy(start), np.empty(start.T.shape)
     for _ in range(steps):
         sweep(plate, rate)
         jt.permute(plate, (1, 0), out=turned)
@@ -40,18 +42,30 @@ def solve(start, rate, steps):
     return plate
 
 
+@njit(parallel=True)
+def transpose_in_tiles(x, out):
+    rows, columns = out.shape
+    for band in prange(-(-rows // TILE)):
+        for left in range(0, columns, TILE):
+            for row in range(band * TILE, min((band + 1) * TILE, rows)):
+                for column in range(left, min(left + TILE, columns)):
+                    out[row, column] = x[column, row]
+
+
 @njit
 def solve_plainly(start, rate, steps):
-    plate = start.copy()
-    for _ in range(2 * steps):
+    plate, turned = start.copy(), np.empty(start.T.shape)
+    for _ in range(steps):
         sweep(plate, rate)
-        plate = np.ascontiguousarray(plate.T)
+        transpose_in_tiles(plate, turned)
+        sweep(turned, rate)
+        transpose_in_tiles(turned, plate)
     return plate
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--side", type=int, default=2048)
+    parser.add_argument("--side", type=int, default=2000)
     start = np.random.default_rng(0).random((parser.parse_args().side,) * 2)
     np.testing.assert_array_equal(solve(start, 0.5, 5), solve_plainly(start, 0.5, 5))
     ours = milliseconds(lambda: solve(start, 0.5, 5), runs=3)

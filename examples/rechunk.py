@@ -21,16 +21,28 @@ def daily_map(day):
     return np.random.default_rng(day).integers(-80, 80, (LAT, LON), np.int16)
 
 
+def write_maps(file, days):
+    maps = file.create_dataset(
+        "t", (days, LAT, LON), "i2", chunks=(1, LAT, LON), compression="gzip"
+    )
+    for day in range(days):
+        maps[day] = daily_map(day)
+    return maps
+
+
+def new_series(path, days):
+    return zarr.create_array(path, shape=(LAT, LON, days), dtype="f4", chunks=(20, 20, days))
+
+
 def by_slabs(maps, series, rows=20):
     """The plain version, which decodes every day's chunk again for each slab."""
     for start in range(0, LAT, rows):
-        series[start : start + rows] = maps[:, start : start + rows].transpose(
-            1, 2, 0
-        ) * np.float32(SCALE)
+        slab = maps[:, start : start + rows].transpose(1, 2, 0)
+        series[start : start + rows] = slab * np.float32(SCALE)
 
 
-def with_jittensor(maps, series):
-    jt.permute(maps, (1, 2, 0), out=series, scale=SCALE, progress=True)
+def with_jittensor(maps, series, progress=True):
+    jt.permute(maps, (1, 2, 0), out=series, scale=SCALE, progress=progress)
 
 
 def main():
@@ -45,16 +57,9 @@ def main():
         tempfile.TemporaryDirectory(dir=options.folder) as folder,
         h5py.File(Path(folder, "maps.h5"), "w") as file,
     ):
-        maps = file.create_dataset(
-            "t", (days, LAT, LON), "i2", chunks=(1, LAT, LON), compression="gzip"
-        )
-        for day in range(days):
-            maps[day] = daily_map(day)
+        maps = write_maps(file, days)
         for reorder in by_slabs, with_jittensor:
-            path = Path(folder, reorder.__name__)
-            series = zarr.create_array(
-                path, shape=(LAT, LON, days), dtype="f4", chunks=(20, 20, days)
-            )
+            series = new_series(Path(folder, reorder.__name__), days)
             start = time.perf_counter()
             reorder(maps, series)
             seconds = time.perf_counter() - start

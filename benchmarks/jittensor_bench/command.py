@@ -36,6 +36,7 @@ DEFAULT_SUITES = {
     "cpu": ["everyday", "fused", "programs"],
     "cuda": ["everyday", "programs", "calls"],
 }
+RECORDED_OPTIONS = ("device", "seed", "scale", "seconds", "allocate", "read", "own_copy")
 
 Cases = dict[str, Case]
 
@@ -60,9 +61,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--peers", metavar="LIST", help=f"all, none, or some of {','.join(PEERS['cpu'])}")
     add("--device", choices=list(PEERS), default="cpu")
     add("--threads", type=int, help="for every contender (default: jittensor's own count)")
-    add("--seed", type=int, default=0, help="of every random case (default: 0)")
+    add("--seed", type=int, default=0, help="draw other shapes (default: 0)")
     add("--scale", type=_positive, default=1, help="multiply every tensor's size by this")
     add("--seconds", type=_positive, default=0.05, help="least time per timing (default: 0.05)")
+    add("--allocate", action="store_true", help="make a new result rather than write into out=")
+    add("--read", action="store_true", help="also time reading each copy's result")
+    add("--own-copy", action="store_true", help="let the plain copy be jt.copy where it is faster")
+    add("--examples", type=Path, default="examples", metavar="DIR", help="the scripts of jobs")
     add("--json", type=Path, metavar="FILE", help="also write the results here")
 
 
@@ -89,9 +94,10 @@ def run(options: argparse.Namespace, describe_machine: Callable[[], dict[str, st
     if options.json:
         options.json.write_text(json.dumps(_record(options, machine, results), indent=1) + "\n")
     everything = [result for suite in results.values() for result in suite]
+    checked = sum(bool(result.seconds) or result.is_wrong for result in everything)
     wrong = [result.name for result in everything if result.is_wrong]
     verdict = f"WRONG RESULTS: {', '.join(wrong)}" if wrong else "Every result is right"
-    print(f"\n{verdict} ({len(everything)} checked in {time.perf_counter() - start:.0f} s).")
+    print(f"\n{verdict} ({checked} checked in {time.perf_counter() - start:.0f} s).")
     return 1 if wrong else 0
 
 
@@ -117,9 +123,18 @@ def _choose_cases(options: argparse.Namespace) -> dict[str, Cases]:
     names = options.suites or DEFAULT_SUITES[options.device]
     if names == ["all"]:
         names = suites.CUDA_SUITES if options.device == "cuda" else suites.SUITES
+    settings = suites.Settings(
+        options.device,
+        options.scale,
+        options.seed,
+        allocates=options.allocate,
+        reads=options.read,
+        own_copy=options.own_copy,
+        examples=options.examples,
+    )
     chosen = {}
     for suite in names:
-        cases = suites.cases(suite, options.device, options.scale, options.seed)
+        cases = suites.cases(suite, settings)
         if matching := {k: case for k, case in cases.items() if re.search(options.filter, k)}:
             chosen[suite] = matching
     if not chosen:
@@ -148,7 +163,7 @@ def _record(
 ) -> dict[str, Any]:
     return {
         "machine": machine,
-        "options": {key: getattr(options, key) for key in ("device", "seed", "scale", "seconds")},
+        "options": {key: getattr(options, key) for key in RECORDED_OPTIONS},
         "suites": {
             suite: {
                 "speedups": mean_speedups(cases),

@@ -18,7 +18,8 @@ from jittensor_bench.transforms import Transform
 ONNX_OPSET = 17
 
 
-def trial(build: Callable[[float], Transform], scale: float) -> Trial:
+def trial(build: Callable[[float], Transform], scale: float, reads: bool, own_copy: bool) -> Trial:
+    """Prepare a transform. `suites.Settings` explains `reads` and `own_copy`."""
     transform = build(scale)
     x = data.random_array(transform.shape, transform.dtype)
     expected, out = data.right_result(transform, x), data.blank_out(transform)
@@ -26,10 +27,10 @@ def trial(build: Callable[[float], Transform], scale: float) -> Trial:
 
     def calls(contender: str) -> list[Action]:
         if contender == "copy":
-            found = contiguous_copies(nbytes // 2, allocates=out is None)
+            found = contiguous_copies(nbytes // 2, out is None, own_copy)
         else:
             found = _SETUPS[contender](transform, x, out)
-        return [partial(_then_read, call) for call in found] if transform.read_result else found
+        return [partial(_then_read, call) for call in found] if reads else found
 
     def is_right(call: Action) -> bool:
         if out is not None:
@@ -122,7 +123,7 @@ def _transpose_session(x: Array, dims: tuple[int, ...]) -> Any:
     )
 
 
-def contiguous_copies(nbytes: int, allocates: bool) -> list[Action]:
+def contiguous_copies(nbytes: int, allocates: bool, own_copy: bool = False) -> list[Action]:
     """Return `np.copyto` split over the threads, and on one, which suits small copies better."""
     source, reused = np.ones(nbytes, np.uint8), np.ones(nbytes, np.uint8)
 
@@ -134,7 +135,8 @@ def contiguous_copies(nbytes: int, allocates: bool) -> list[Action]:
             task.result()
         return out
 
-    return [
+    ours: list[Action] = [partial(jt.copy, source, out=None if allocates else reused)]
+    return (ours if own_copy else []) + [
         partial(copy, [slice(nbytes * i // n, nbytes * (i + 1) // n) for i in range(n)])
         for n in {1, jt.get_num_threads()}
     ]

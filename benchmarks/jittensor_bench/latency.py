@@ -173,15 +173,10 @@ def import_only() -> Trial:
     return _process_trial(partial(_python, "import jittensor"), "import numpy")
 
 
-def first_permute(cold: bool, scale: float) -> Trial:
-    """A process that imports and permutes once, with the usual kernel cache or an empty one."""
+def first_permute(scale: float) -> Trial:
+    """A process that imports, loads its kernels from the disk and permutes once."""
     code = LARGE_PERMUTE.format(side=max(2, round(4096 * scale**0.5)))
-
-    def with_empty_cache() -> int:
-        with processes.empty_cache() as cache:
-            return _python(code, **cache)
-
-    return _process_trial(with_empty_cache if cold else partial(_python, code), "import numba")
+    return _process_trial(partial(_python, code), "import numba")
 
 
 def _trial(is_right: Callable[[Any], bool], **setups: Callable[[], Action]) -> Trial:
@@ -199,5 +194,5 @@ def _process_trial(ours: Action, baseline: str) -> Trial:
     return _trial(lambda status: status == 0, **setups)._replace(baseline=baseline)
 
 
-def _python(code: str, **variables: str) -> int:
-    return processes.python("-c", code, **variables).returncode
+def _python(code: str) -> int:
+    return processes.python("-c", code).returncode

@@ -9,6 +9,7 @@ from jittensor_bench.timing import Action, Trial, best_seconds, wait_until_idle,
 
 OURS = "jittensor"
 OURS_ON_TORCH = "jittensor on torch"
+PLAIN = "plain"
 BEST_PEER = "best peer"
 WRONG_RESULT = "the result differs from NumPy's"
 

@@ -167,37 +167,39 @@ MOVES = {
         lambda _, x, w: x.unfold(0, FRAME, HOP) * w,
     ),
     "take_along_dim": TAKE_ALONG,
-    "small_pad_stack": PAD_TOKENS._replace(
+}
+SMALL_MOVES = {
+    "pad_stack": PAD_TOKENS._replace(
         calls=CALLS,
         draw=lambda d: (d.arrays([d.shape(1, 8) for _ in range(d.randint(2, 8))], d.dtype()),),
     ),
-    "small_index_copy": INDEX_COPY._replace(calls=CALLS, draw=_small_slots),
-    "small_roll": ROLL._replace(
+    "index_copy": INDEX_COPY._replace(calls=CALLS, draw=_small_slots),
+    "roll": ROLL._replace(
         calls=CALLS, draw=lambda d: (x := d.any_array(1, 4), d.randint(-9, 9), d.randrange(x.ndim))
     ),
-    "small_roll_2d": ROLL._replace(calls=CALLS, draw=lambda d: (d.any_array(), (1, -1), (0, 1))),
-    "small_tile": Routine(
+    "roll_2d": ROLL._replace(calls=CALLS, draw=lambda d: (d.any_array(), (1, -1), (0, 1))),
+    "tile": Routine(
         CALLS,
         lambda d: (x := d.any_array(1, 3), tuple(d.choices([1, 2, 3], k=x.ndim))),
         lambda x, reps: jt.tile(x, reps),
         lambda x, reps: np.tile(x, reps),
         lambda _, x, reps: x.repeat(reps),
     ),
-    "small_repeat": Routine(
+    "repeat": Routine(
         CALLS,
         lambda d: (d.any_array(3, 3),),
         lambda x: jt.repeat(x, "h t d -> (h n) t d", n=4),
         lambda x: x.repeat(4, 0),
         lambda _, x: x[:, None].expand(-1, 4, -1, -1).flatten(0, 1),
     ),
-    "small_repeat_interleave": INTERLEAVE,
-    "small_repeat_each": INTERLEAVE._replace(draw=_small_counts),
-    "small_unfold": Routine(
+    "repeat_interleave": INTERLEAVE,
+    "repeat_each": INTERLEAVE._replace(draw=_small_counts),
+    "unfold": Routine(
         CALLS,
         _small_frames,
         lambda x, size, step: jt.unfold(x, 0, size, step),
         lambda x, size, step: _frames(x, size, step).copy(),
         lambda torch, x, size, step: torch.unfold_copy(x, 0, size, step),
     ),
-    "small_take_along_dim": TAKE_ALONG._replace(calls=CALLS, draw=_small_columns),
+    "take_along_dim": TAKE_ALONG._replace(calls=CALLS, draw=_small_columns),
 }

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import jittensor as jt
+from jittensor._numba import register
 from jittensor_bench import cpu, data
 from jittensor_bench.data import Array
 from jittensor_bench.measure import OURS
@@ -21,12 +22,12 @@ FROM_PYTHON = "python"
 LOOPED_CALLS = 1000
 ALPHA, BETA = np.float32(2), np.float32(0.5)
 
-Trials = dict[str, Callable[[float], Trial]]
 
-
-def _numba() -> Any:
+def import_numba() -> Any:
+    """Return Numba, with jittensor's number of threads."""
     import numba
 
+    register()  # Numba does this itself, except in a checkout that has not been installed.
     numba.set_num_threads(min(jt.get_num_threads(), numba.config.NUMBA_NUM_THREADS))
     return numba
 
@@ -63,9 +64,9 @@ def permute_in_njit(shape: Shape, dims: Shape, count: int, has_out: bool, scale:
         return result
 
     setups: dict[str, Callable[[], Action]] = {
-        OURS: lambda: partial(_numba().njit(ours), x, out),
+        OURS: lambda: partial(import_numba().njit(ours), x, out),
         FROM_PYTHON: lambda: partial(ours, x, out),
-        "numba": lambda: partial(_numba().njit(theirs), x),
+        "numba": lambda: partial(import_numba().njit(theirs), x),
     }
     return _trial(setups, right, 0, FROM_PYTHON)
 
@@ -87,7 +88,7 @@ def with_transpose(shape: Shape, dims: Shape, dtype: str, scale: float) -> Trial
 
     def vectorized() -> Action:
         signature = f"{dtype}({dtype}, {dtype})"
-        return partial(_numba().vectorize([signature], target="parallel")(_twice_minus), a, b)
+        return partial(import_numba().vectorize([signature], target="parallel")(_twice_minus), a, b)
 
     def torch(compiles: bool) -> Action:
         torch = cpu.import_torch()
@@ -138,7 +139,7 @@ def scaled_transpose(case: Permutation, scale: float) -> Trial:
 
 def _decoder(ours: Action, loop: Callable[..., Any], packed: Array, out: Array) -> Trial:
     """Compare a decoder that fills `out` with a hand-written loop on the same threads."""
-    theirs = partial(_numba().njit(loop, parallel=True), packed, out)
+    theirs = partial(import_numba().njit(loop, parallel=True), packed, out)
     theirs()
     right = out.copy()
 
@@ -153,7 +154,7 @@ def _decoder(ours: Action, loop: Callable[..., Any], packed: Array, out: Array) 
 
 def twelve_bit_pixels(scale: float) -> Trial:
     packed = data.random_array((max(1, int(6e6 * scale)), 3), "uint8")
-    pixels, prange = np.empty(2 * len(packed), np.uint16), _numba().prange
+    pixels, prange = np.empty(2 * len(packed), np.uint16), import_numba().prange
 
     def loop(packed: Array, pixels: Array) -> None:
         for n in prange(len(packed)):
@@ -169,7 +170,7 @@ def twelve_bit_pixels(scale: float) -> Trial:
 
 def pcm_24(scale: float) -> Trial:
     frames = data.random_array((max(1, int(48000 * 60 * scale)), 2, 3), "uint8")
-    planar, prange = np.empty((2, len(frames)), np.float32), _numba().prange
+    planar, prange = np.empty((2, len(frames)), np.float32), import_numba().prange
 
     def loop(frames: Array, planar: Array) -> None:
         for n in prange(len(frames)):
@@ -198,7 +199,11 @@ def _rgb(y: int, u: int, v: int) -> Any:
 def nv12(scale: float) -> Trial:
     height, width = (2 * max(1, round(half * scale**0.5)) for half in (540, 960))
     frame = data.random_array((height * 3 // 2, width), "uint8")
-    planes, prange, rgb = np.empty((3, height, width), "f4"), _numba().prange, _numba().njit(_rgb)
+    planes, prange, rgb = (
+        np.empty((3, height, width), "f4"),
+        import_numba().prange,
+        import_numba().njit(_rgb),
+    )
 
     def loop(frame: Array, planes: Array) -> None:
         for row in prange(height):
@@ -223,22 +228,17 @@ def small_function(scale: float) -> Trial:
     return _trial(setups, _twice_minus(a, a.T), 0)
 
 
-SUITES: dict[str, Trials] = {
-    "njit": {
-        "large_permute": partial(permute_in_njit, (32, 64, 56, 56), (0, 2, 3, 1), 1, False),
-        "large_permute_out": partial(permute_in_njit, (32, 64, 56, 56), (0, 2, 3, 1), 1, True),
-        "1000_small_permutes_out": partial(
-            permute_in_njit, (3, 4, 5), (2, 0, 1), LOOPED_CALLS, True
-        ),
-    },
-    "elementwise": {
-        "with_transpose_f64": partial(with_transpose, (4000,) * 2, (1, 0), "float64"),
-        "with_transpose_f32": partial(with_transpose, (4096,) * 2, (1, 0), "float32"),
-        "with_transpose_4d": partial(with_transpose, (64,) * 4, (3, 2, 1, 0), "float32"),
-        "twelve_bit_pixels": twelve_bit_pixels,
-        "pcm_24_to_planar": pcm_24,
-        "nv12_to_planar_rgb": nv12,
-        "small_call": small_function,
-    },
-    "hptt": {case.name: partial(scaled_transpose, case) for case in TTC57},
+_MAPS = (32, 64, 56, 56), (0, 2, 3, 1)
+CASES: dict[str, Callable[[float], Trial]] = {
+    "njit_large_permute": partial(permute_in_njit, *_MAPS, 1, False),
+    "njit_large_permute_out": partial(permute_in_njit, *_MAPS, 1, True),
+    "njit_1000_small_permutes": partial(permute_in_njit, (3, 4, 5), (2, 0, 1), LOOPED_CALLS, True),
+    "with_transpose_f64": partial(with_transpose, (4000,) * 2, (1, 0), "float64"),
+    "with_transpose_f32": partial(with_transpose, (4096,) * 2, (1, 0), "float32"),
+    "with_transpose_4d": partial(with_transpose, (64,) * 4, (3, 2, 1, 0), "float32"),
+    "decode_twelve_bit_pixels": twelve_bit_pixels,
+    "decode_pcm_24": pcm_24,
+    "decode_nv12": nv12,
+    "small_function": small_function,
+    **{f"hptt_{case.name}": partial(scaled_transpose, case) for case in TTC57},
 }

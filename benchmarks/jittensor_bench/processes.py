@@ -3,9 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import jittensor as jt
 
@@ -21,10 +18,3 @@ def python(*arguments: str, **variables: str) -> subprocess.CompletedProcess[str
         text=True,
         timeout=TIMEOUT_SECONDS,
     )
-
-
-@contextmanager
-def empty_cache() -> Iterator[dict[str, str]]:
-    """Give the environment variables of a process whose kernel cache is new."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield {"JITTENSOR_CACHE_DIR": folder}

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
-from jittensor_bench.measure import BEST_PEER, OURS, OURS_ON_TORCH, Result, mean_speedups
+from jittensor_bench.measure import BEST_PEER, OURS, OURS_ON_TORCH, PLAIN, Result, mean_speedups
 
 TITLES = {
     "numpy": "NumPy",
@@ -16,6 +16,7 @@ TITLES = {
     "opencv": "OpenCV",
     "cupy": "CuPy",
     "copy": "plain copy",
+    PLAIN: "plain code",
     OURS_ON_TORCH: "jittensor on tensors",
 }
 COLUMN = 9
@@ -77,7 +78,9 @@ class TimeTable:
         return f"  {1 / ratio:.2f}x the time of `{result.baseline}`" if ratio else ""
 
     def _means(self, results: Sequence[Result]) -> list[str]:
-        return []
+        speedups = mean_speedups(results).items()
+        means = ", ".join(f"{_times(ratio)} over {title(rival)}" for rival, ratio in speedups)
+        return [f"Geometric means: {means}"] if means else []
 
     def _losses(self, result: Result) -> Iterator[str]:
         for rival in self._rivals():
@@ -140,6 +143,16 @@ class PairedTable(TimeTable):
         return [self._line("", MEAN_ROW, [*blanks, *ratios])] if ratios else []
 
 
+class JobTable(TimeTable):
+    """Whole jobs beside their plain versions. They are too unlike one another for a mean."""
+
+    def _contenders(self) -> list[str]:
+        return [OURS, PLAIN]
+
+    def _means(self, results: Sequence[Result]) -> list[str]:
+        return []
+
+
 class StallTable(TimeTable):
     """What a process met while it served, with a line for each contender."""
 
@@ -160,6 +173,9 @@ class StallTable(TimeTable):
 
     def _rivals(self) -> list[str]:
         """Return none, since a process that runs out of time has served other calls than a peer."""
+        return []
+
+    def _means(self, results: Sequence[Result]) -> list[str]:
         return []
 
     def _titles(self) -> list[str]:

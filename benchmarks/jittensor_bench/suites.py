@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from jittensor_bench import (
@@ -12,6 +13,7 @@ from jittensor_bench import (
     formats,
     fused,
     in_place,
+    jobs,
     latency,
     mixed,
     numba_jobs,
@@ -24,13 +26,13 @@ from jittensor_bench import (
 )
 from jittensor_bench.joins import JOINS
 from jittensor_bench.measure import Case, Result, measure
-from jittensor_bench.moves import MOVES
+from jittensor_bench.moves import MOVES, SMALL_MOVES
 from jittensor_bench.programs import PROGRAMS
-from jittensor_bench.report import PairedTable, RateTable, StallTable, TimeTable
+from jittensor_bench.report import JobTable, PairedTable, RateTable, StallTable, TimeTable
 from jittensor_bench.small import SMALL
 from jittensor_bench.timing import Trial
 from jittensor_bench.transforms import Transform
-from jittensor_bench.workloads import EVERYDAY, Permutation
+from jittensor_bench.workloads import Permutation
 
 Transforms = dict[str, Callable[[float], Transform]]
 """Transforms by name, each built from the factor that scales its size."""
@@ -47,60 +49,63 @@ class Suite(NamedTuple):
     """The only peers that can take part."""
 
 
+class Settings(NamedTuple):
+    """What the command line can change about the cases."""
+
+    device: str = "cpu"
+    scale: float = 1
+    seed: int = 0
+    allocates: bool = False
+    """Whether a case that would write into an array makes a new one instead."""
+    reads: bool = False
+    """Whether the time of a copy includes reading its whole result straight afterwards."""
+    own_copy: bool = False
+    """Whether the plain copy may be `jt.copy`, which is a harder yardstick than `np.copyto`."""
+    examples: Path = Path("examples")
+
+
 SUITES = {
+    "jobs": Suite("whole jobs from examples/, beside the best plain version", JobTable, ()),
     "everyday": Suite("permutes from vision, language, audio and volume work"),
-    "fused": Suite(
-        "conversion, normalize, rearrange, gather, stack and pad, allocating the result"
+    "map": Suite("2-D transposes of 10 KB to 1 GB, with even and odd sides"),
+    "sweep": Suite("random permutes"),
+    "ttc57": Suite("the 57 transpositions of the HPTT benchmark"),
+    "views": Suite("selects, stepped slices, reshapes of permuted views, and blocked layouts"),
+    "fused": Suite("well-known conversions, gathers, stacks and pads, allocating the result"),
+    "mixed": Suite("random gathers, joins, pads, casts and views, allocating the result"),
+    "weights": Suite(
+        "float8, 4-bit and packed weights of 4096x4096, allocating the result or with out=",
+        peers=(*ARRAY_LIBRARIES, "gguf"),
     ),
+    "in_place": Suite("permutes within the input's own memory", peers=("numpy", "fastremap")),
     "programs": Suite(
         "steps of programs whose shapes change at every call", PairedTable, ARRAY_LIBRARIES
     ),
     "small": Suite(
         "every function, on small changing shapes and several dtypes", PairedTable, ARRAY_LIBRARIES
     ),
-    "joins": Suite("concat and stack of 10 to 100,000 inputs", PairedTable, ARRAY_LIBRARIES),
     "moves": Suite("scatter, ragged batches, roll, repeats, windows", PairedTable, ARRAY_LIBRARIES),
-    "in_place": Suite("permutes within the input's own memory", peers=("numpy", "fastremap")),
-    "autograd": Suite("forward and backward passes in eager PyTorch", TimeTable, ("torch",)),
-    "ttc57": Suite("the 57 transpositions of the HPTT benchmark"),
-    "map": Suite("2-D transposes of 10 KB to 1 GB, with even and odd sides"),
-    "sweep": Suite("seeded random permutes"),
-    "mixed": Suite("seeded random gathers, joins, pads, casts and views, allocating the result"),
-    "gathers": Suite("lookup tables, and channels picked, repeated or stacked, allocating"),
-    "select": Suite("select on the first, a middle and the last axis, and stepped slices"),
-    "reshape": Suite("reshape of a permuted view"),
-    "blocked": Suite("NCHW to and from NCHW16c"),
-    "weights": Suite(
-        "float8, 4-bit and packed weights of 4096x4096, allocating the result or with out=",
-        peers=(*ARRAY_LIBRARIES, "gguf"),
-    ),
+    "joins": Suite("concat and stack of 10 to 100,000 inputs", PairedTable, ARRAY_LIBRARIES),
     "numpy": Suite("each function of jittensor.numpy, on 1 MB and on 16 MB", TimeTable, ("numpy",)),
     "numpy_small": Suite("each function of jittensor.numpy, on a few items", TimeTable, ("numpy",)),
-    "njit": Suite("our calls inside a user's njit function", TimeTable, ("numba",)),
-    "elementwise": Suite(
-        "a user's function fused into a move",
+    "numba": Suite(
+        "our calls inside njit, and a user's function fused into a move",
         TimeTable,
         (*ARRAY_LIBRARIES, "numexpr", "numba", "inductor", "jax"),
     ),
-    "hptt": Suite("out = a * x.transpose(...) + b * out, on ttc57's shapes", peers=("numpy",)),
-    "allocating": Suite("the everyday permutes, allocating the result"),
-    "consumer": Suite("a mid-sized permute, then a read of its result"),
-    "calls": Suite("the time of a small call", TimeTable),
+    "autograd": Suite("forward and backward passes in eager PyTorch", TimeTable, ("torch",)),
+    "calls": Suite("the time of a small call, and of starting a process", TimeTable),
     "busy": Suite(
         "the mean time of a call while other processes keep every core busy", TimeTable, ()
     ),
-    "startup": Suite("the time of a whole process", TimeTable, ()),
     "service": Suite(
         "varied calls in a new process; one that takes over 20 ms is a stall",
         StallTable,
         ("numpy",),
     ),
 }
-ROUTINES = {"programs": PROGRAMS, "small": SMALL, "joins": JOINS, "moves": MOVES}
-CUDA_SUITES = (
-    *ROUTINES,
-    *("everyday", "ttc57", "sweep", "blocked", "allocating", "weights", "in_place", "calls"),
-)
+ROUTINES = {"programs": PROGRAMS, "small": SMALL | SMALL_MOVES, "joins": JOINS, "moves": MOVES}
+CUDA_SUITES = (*ROUTINES, "everyday", "ttc57", "sweep", "views", "weights", "in_place", "calls")
 
 FUSED: Transforms = {
     "normalize_1080p": fused.normalize,
@@ -112,6 +117,7 @@ FUSED: Transforms = {
     "pad_constant": partial(fused.pad_maps, "constant"),
     "pad_reflect": partial(fused.pad_maps, "reflect"),
     "pad_letterbox": fused.letterbox,
+    **mixed.GATHERS,
 }
 SELECT: Transforms = {
     "first_axis_f32": partial(transforms.select, "float32", (8, 64, 256, 256), 0),
@@ -147,32 +153,33 @@ BLOCKED: Transforms = {
 }
 
 
-def cases(suite: str, device: str = "cpu", scale: float = 1, seed: int = 0) -> dict[str, Case]:
+def cases(suite: str, settings: Settings) -> dict[str, Case]:
     """Return a suite's cases by name."""
+    device, scale, seed = settings.device, settings.scale, settings.seed
     if suite not in SUITES:
         raise ValueError(f"unknown suite {suite!r}; choose from {', '.join(SUITES)}")
     if device == "cuda" and suite not in CUDA_SUITES:
         raise ValueError(f"suite {suite!r} does not run on CUDA; {', '.join(CUDA_SUITES)} do")
+    if device == "cuda" and (settings.reads or settings.own_copy):
+        raise ValueError("--read and --own-copy are for the CPU")
     if suite in ROUTINES:
         place = cuda.PLACE if device == "cuda" else routines.HOST
         return {
             name: partial(routines.measure, routine, scale, seed, place=place)
             for name, routine in ROUTINES[suite].items()
         }
+    if suite == "jobs":
+        return dict.fromkeys(jobs.JOBS, partial(jobs.measure, settings.examples, scale))
     if suite == "busy":
         return {"normalize_224": partial(busy.measure, scale)}
     if suite == "service":
         return dict.fromkeys(service.LOADS, partial(service.measure, scale, seed))
-    return {
-        name: partial(_measure, prepare)
-        for name, prepare in trials(suite, device, scale, seed).items()
-    }
+    return {name: partial(_measure, prepare) for name, prepare in trials(suite, settings).items()}
 
 
-def trials(
-    suite: str, device: str = "cpu", scale: float = 1, seed: int = 0
-) -> dict[str, Callable[[], Trial]]:
+def trials(suite: str, settings: Settings) -> dict[str, Callable[[], Trial]]:
     """Return the cases of a suite that repeats one call. Each makes its data when it is called."""
+    device, scale = settings.device, settings.scale
     if suite == "in_place":
         place = cuda.PLACE if device == "cuda" else routines.HOST
         return {
@@ -188,17 +195,19 @@ def trials(
             return {"planned_call_on_host": cuda.planned_call}
         return {
             name: partial(cuda.trial, transform, scale)
-            for name, transform in _transforms(suite, seed).items()
+            for name, transform in _transforms(suite, settings).items()
         }
     if suite == "calls":
         return {name: partial(latency.repeated, call) for name, call in latency.TINY.items()} | {
             "permute_3x4x5_unseen": partial(latency.unseen, latency.restrided_arrays),
             "permute_new_shape": partial(latency.unseen, latency.reshaped_arrays),
+            "startup_import": latency.import_only,
+            "startup_one_permute": partial(latency.first_permute, scale),
         }
     if suite in numpy_module.SIDES:
         return numpy_module.trials(suite, scale)
-    if suite in numba_jobs.SUITES:
-        return {name: partial(make, scale) for name, make in numba_jobs.SUITES[suite].items()}
+    if suite == "numba":
+        return {name: partial(make, scale) for name, make in numba_jobs.CASES.items()}
     if suite == "autograd":
         return {
             name: partial(autograd.trial, layer, scale) for name, layer in autograd.LAYERS.items()
@@ -209,15 +218,9 @@ def trials(
             for suffix in ("", "_out")
             for name, make in weights.WEIGHTS.items()
         } | {name: partial(weights.trial, make, True, scale) for name, make in formats.cases()}
-    if suite == "startup":
-        return {
-            "import": latency.import_only,
-            "one_permute_warm_cache": partial(latency.first_permute, False, scale),
-            "one_permute_cold_cache": partial(latency.first_permute, True, scale),
-        }
     return {
-        name: partial(cpu.trial, transform, scale)
-        for name, transform in _transforms(suite, seed).items()
+        name: partial(cpu.trial, transform, scale, settings.reads, settings.own_copy)
+        for name, transform in _transforms(suite, settings).items()
     }
 
 
@@ -227,26 +230,20 @@ def _measure(
     return measure(name, prepare(), peers, budget)
 
 
-def _transforms(suite: str, seed: int) -> Transforms:
-    if suite == "sweep":
-        return _each(transforms.permute, workloads.sweep(seed))
-    if suite == "mixed":
-        return mixed.sweep(seed)
-    return {
-        "everyday": _each(transforms.permute, EVERYDAY),
+def _transforms(suite: str, settings: Settings) -> Transforms:
+    found = {
+        "everyday": _permutes(workloads.everyday(settings.seed)),
+        "map": _permutes(workloads.matrices(settings.seed)),
+        "sweep": _permutes(workloads.sweep(settings.seed)),
+        "ttc57": _permutes(workloads.TTC57),
+        "views": SELECT | RESHAPE | BLOCKED,
         "fused": FUSED,
-        "ttc57": _each(transforms.permute, workloads.TTC57),
-        "map": _each(transforms.permute, workloads.MAP),
-        "gathers": mixed.GATHERS,
-        "select": SELECT,
-        "reshape": RESHAPE,
-        "blocked": BLOCKED,
-        "allocating": _each(transforms.allocating_permute, EVERYDAY),
-        "consumer": _each(transforms.permute_then_read, workloads.MID_SIZED),
+        "mixed": mixed.sweep(settings.seed),
     }[suite]
+    if settings.allocates:
+        return {name: partial(transforms.allocating, build) for name, build in found.items()}
+    return found
 
 
-def _each(
-    transform: Callable[[Permutation, float], Transform], permutations: Iterable[Permutation]
-) -> Transforms:
-    return {case.name: partial(transform, case) for case in permutations}
+def _permutes(permutations: Iterable[Permutation]) -> Transforms:
+    return {case.name: partial(transforms.permute, case) for case in permutations}

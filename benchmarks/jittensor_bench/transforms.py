@@ -32,8 +32,6 @@ class Transform(NamedTuple):
     dims: Shape | None = None
     """The permutation, if the transform is nothing else."""
     tolerance: float = 0
-    read_result: bool = False
-    """Whether the time includes reading the whole result straight afterwards."""
 
     def calls(self, peer: str, library: Any, x: Any, out: Any) -> list[Action]:
         """Bind a peer's idioms to its own arrays."""
@@ -71,12 +69,9 @@ def permute(case: Permutation, scale: float) -> Transform:
     )
 
 
-def allocating_permute(case: Permutation, scale: float) -> Transform:
-    return permute(case, scale)._replace(out_shape=None)
-
-
-def permute_then_read(case: Permutation, scale: float) -> Transform:
-    return permute(case, scale)._replace(read_result=True)
+def allocating(build: Callable[[float], Transform], scale: float) -> Transform:
+    """Return a transform in which each side allocates its result."""
+    return build(scale)._replace(out_shape=None)
 
 
 def select(dtype: str, shape: Shape, dim: int, scale: float) -> Transform:
@@ -116,7 +111,8 @@ def reshape_permuted(dtype: str, shape: Shape, dims: Shape, kept: int, scale: fl
     extents = [shape[axis] for axis in dims]
     flat = (*extents[:kept], math.prod(extents[kept:]))
 
-    def in_one_pass(_: Any, x: Any, out: Any) -> Any:
+    def in_one_pass(library: Any, x: Any, out: Any) -> Any:
+        out = _empty(library, x, flat) if out is None else out
         out.reshape(x.shape)[...] = x
         return out
 
@@ -136,7 +132,8 @@ def blocked(channels: int, packing: bool, scale: float) -> Transform:
     whole, tail = divmod(channels, BLOCK)
     plain, packed = (n, channels, h, w), (n, whole + bool(tail), h, w, BLOCK)
 
-    def by_slices(_: Any, x: Any, out: Any) -> Any:
+    def by_slices(library: Any, x: Any, out: Any) -> Any:
+        out = _empty(library, x, packed if packing else plain) if out is None else out
         planes, blocks = (x, out) if packing else (out, x)
         blocks = permuted(blocks, (0, 1, 4, 2, 3))
         parts = [(planes[:, : whole * BLOCK].reshape(n, whole, BLOCK, h, w), blocks[:, :whole])]
@@ -181,3 +178,8 @@ def copies_of(view: Callable[[Any], Any]) -> dict[str, Sequence[Idiom]]:
         "torch.compile": [lambda torch, x, _: with_torch(torch, x, None)],
         "jax": [lambda _, x, __: view(x)],
     }
+
+
+def _empty(library: Any, x: Any, shape: Shape) -> Any:
+    """Return a new array with the dtype and the device of `x`."""
+    return x.new_empty(shape) if hasattr(x, "new_empty") else library.empty(shape, x.dtype)

@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -109,11 +110,70 @@ TTC57 = [
     Permutation("ttc57", "float32", (112, 15, 15, 15, 5, 32), (5, 4, 3, 2, 1, 0)),
 ]
 
-# Results from 1 to 32 MiB, the range in which they may or may not still be cached when read.
-MID_SIZED = [
-    Permutation(f"nchw_to_nhwc_{batch}MiB", "float32", (batch, 64, 64, 64), (0, 2, 3, 1))
-    for batch in (1, 2, 4, 8, 16, 32)
-]
+EVERYDAY_BYTES = (256 << 10, 64 << 20)
+
+
+def everyday(seed: int) -> list[Permutation]:
+    """Return the fixed list for seed 0. Any other draws such permutes, of 256 KiB to 64 MiB."""
+    if seed == 0:
+        return EVERYDAY
+    rng, (low, high), cases = random.Random(seed), EVERYDAY_BYTES, []
+    for kind, (dtypes, axes, dims) in _everyday_kinds(rng).items():
+        dtype = rng.choice(dtypes)
+        items = low * (high / low) ** rng.random() / np.dtype(dtype).itemsize
+        free = items / math.prod(filter(None, axes))
+        side = free ** (1 / axes.count(None))
+        shape = tuple(axis or max(2, round(side * 2 ** rng.uniform(-0.5, 0.5))) for axis in axes)
+        cases.append(Permutation(f"{kind}_{dtype}_{_spelled(shape)}", dtype, shape, dims))
+    return cases
+
+
+def _everyday_kinds(
+    rng: random.Random,
+) -> dict[str, tuple[Sequence[str], tuple[int | None, ...], Shape]]:
+    """Return each kind's dtypes, extents and order. An extent of None grows with the size."""
+
+    def one_of(*extents: int) -> int:
+        return rng.choice(extents)
+
+    def channels() -> int:
+        return one_of(24, 32, 48, 64, 96, 128, 160, 256)
+
+    pixels, floats = ("uint8", "uint8", "uint16", "float32"), ("float16", "float32")
+    maps, anything = (*floats, "int8"), ("uint8", "int16", "float32", "float64")
+    side, taps, patch, window = one_of(14, 20, 28), one_of(3, 5), one_of(8, 16), one_of(7, 8)
+    return {
+        "hwc_to_chw": (pixels, (None, None, 3), (2, 0, 1)),
+        "chw_to_hwc": (pixels, (3, None, None), (1, 2, 0)),
+        "split_rgba": (pixels, (None, None, 4), (2, 0, 1)),
+        "merge_rgba": (pixels, (4, None, None), (1, 2, 0)),
+        "transpose_image": (pixels, (None, None, one_of(3, 4)), (1, 0, 2)),
+        "video_to_cthw": (pixels, (one_of(8, 16), None, None, 3), (3, 0, 1, 2)),
+        "bands_last": (("uint16", "float32"), (rng.randint(5, 13), None, None), (1, 2, 0)),
+        "nchw_to_nhwc": (maps, (one_of(1, 4, 8), channels(), None, None), (0, 2, 3, 1)),
+        "nhwc_to_nchw": (maps, (one_of(1, 4, 8), None, None, channels()), (0, 3, 1, 2)),
+        "small_maps_to_nhwc": (maps, (None, channels(), side, side), (0, 2, 3, 1)),
+        "oihw_to_hwio": (floats, (None, None, taps, taps), (2, 3, 1, 0)),
+        "oihw_to_ohwi": (floats, (None, None, taps, taps), (0, 2, 3, 1)),
+        "hwio_to_oihw": (floats, (taps, taps, None, None), (3, 2, 0, 1)),
+        "space_to_depth": (floats, (one_of(3, 16, 64), None, 2, None, 2), (0, 2, 4, 1, 3)),
+        "depth_to_space": (floats, (one_of(3, 16, 64), 2, 2, None, None), (0, 3, 1, 4, 2)),
+        "patches": (floats, (3, None, patch, None, patch), (1, 3, 0, 2, 4)),
+        "windows": (floats, (None, window, None, window, channels()), (0, 2, 1, 3, 4)),
+        "split_heads": (floats, (None, one_of(8, 12, 32), one_of(64, 80, 128)), (1, 0, 2)),
+        "transpose_keys": (floats, (None, one_of(8, 12, 32), one_of(64, 80, 128)), (1, 2, 0)),
+        "transpose_matrix": (anything, (None, None), (1, 0)),
+        "table_to_columns": (("float32", "float64"), (None, rng.randint(5, 200)), (1, 0)),
+        "audio_to_planar": (("int16", "float32"), (None, one_of(2, 6, 8)), (1, 0)),
+        "spectrograms": (floats, (one_of(4, 16), one_of(80, 128, 257), None), (0, 2, 1)),
+        "time_last": (("int16", "float32"), (None, None, None), (1, 2, 0)),
+        "reverse_volume": (anything, (None, None, None), (2, 1, 0)),
+    }
+
+
+def _spelled(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
 
 MAP_DTYPES = ("uint8", "float16", "float32", "float64")
 MAP_KILOBYTES = (
@@ -134,18 +194,25 @@ MAP_KILOBYTES = (
 )
 
 
-def _matrix(dtype: str, kilobytes: int, sides: str) -> Permutation:
-    """Even sides are whole cache lines. Neither kind is square."""
+def matrices(seed: int) -> list[Permutation]:
+    """Return 2-D transposes of every size. Seed 0 has near squares, and any other draws shapes."""
+    rng = random.Random(seed)
+    return [
+        _matrix(*case, stretch=2 ** rng.uniform(-1, 1) if seed else 1.05)
+        for case in itertools.product(MAP_DTYPES, MAP_KILOBYTES, ("even", "odd"))
+    ]
+
+
+def _matrix(dtype: str, kilobytes: int, sides: str, stretch: float) -> Permutation:
+    """Even sides are whole cache lines."""
     item = np.dtype(dtype).itemsize
     side, line = math.sqrt(1000 * kilobytes / item), 64 // item
     shape = tuple(
         int(extent) | 1 if sides == "odd" else round(extent / line) * line
-        for extent in (side * 1.05, side / 1.05)
+        for extent in (side * stretch, side / stretch)
     )
     return Permutation(f"{dtype}_{sides}_{kilobytes}KB", dtype, shape, (1, 0))
 
-
-MAP = [_matrix(*case) for case in itertools.product(MAP_DTYPES, MAP_KILOBYTES, ("even", "odd"))]
 
 SWEEP_CASES = 60
 SWEEP_BYTES = (64 << 10, 200 << 20)
@@ -168,7 +235,7 @@ def _draw(rng: random.Random, number: int) -> Permutation:
     dims = list(range(rank))
     while dims == sorted(dims):
         rng.shuffle(dims)
-    name = f"{number:02}_{dtype}_{'x'.join(map(str, shape))}_to_{''.join(map(str, dims))}"
+    name = f"{number:02}_{dtype}_{_spelled(shape)}_to_{''.join(map(str, dims))}"
     return Permutation(name, dtype, shape, tuple(dims))
 
 

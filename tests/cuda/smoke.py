@@ -28,7 +28,7 @@ def main(scale=0.1, names=SUITES):
     failed = False
     peers = ["torch"] if find_spec("torch") and import_torch().cuda.is_available() else []
     for suite in names:
-        for name, case in suites.cases(suite, "cuda", float(scale)).items():
+        for name, case in suites.cases(suite, suites.Settings("cuda", float(scale))).items():
             ending = outcome(case, name, peers)
             print(f"{suite} {name}: {ending}", flush=True)
             failed |= ending.isupper()

@@ -16,13 +16,12 @@ BENCHMARKS = [
 ]
 
 # One process for them all, since asv starts one per case and would take minutes. The peers that
-# compile every case are left to the tests of `bench`, and `warmup` to its own.
+# compile every case are left to the tests of `bench`.
 RUN_ALL = """
 import benchmarks, json, pkgutil, sys
-from jittensor_bench import routines, service, timing
-timing.MIN_SAMPLES = routines.MIN_PASSES = 1
+from jittensor_bench import jobs, routines, service, timing
+timing.MIN_SAMPLES = routines.MIN_PASSES = jobs.MIN_TURNS = 1
 routines.wait_until_idle = lambda: None
-service.WARMUP = ("-c", "pass")
 service.LIMIT_SECONDS = 0
 results = {}
 for name in sys.argv[1:]:
@@ -40,6 +39,9 @@ def test_each_benchmark_runs():
     assert list(results) == BENCHMARKS
     for name, rows in results.items():
         ours = [row[0] for row in rows]
+        if name.endswith("jobs"):  # Each job is skipped alone, if it lacks a package.
+            ours = [figure for figure in ours if not math.isnan(figure)]
+            assert ours
         may_skip = any(word in name for word in ("cuda", "vector_view", "dask", "resident"))
         assert all(figure > 0 or ("stalled" in name and figure == 0) for figure in ours) or (
             may_skip and all(map(math.isnan, ours))

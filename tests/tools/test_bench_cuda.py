@@ -34,6 +34,7 @@ def fake_gpu(monkeypatch):
         __spec__=ModuleSpec("cupy", None),
         asarray=lambda x: x.copy().view(FakeDeviceArray),
         copyto=np.copyto,
+        empty=lambda shape, dtype: np.empty(shape, dtype).view(FakeDeviceArray),
     )
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setattr(cuda, "gpu", lambda: gpu)
@@ -66,7 +67,8 @@ def test_every_contender_runs_on_data_larger_than_l2(tmp_path, capsys):
 @pytest.mark.usefixtures("fake_gpu")
 def test_the_other_cuda_suites_run(capsys):
     names = "nchw16c_50|stereo|^00"
-    assert main([*BENCH, "blocked", "allocating", "sweep", "-k", names, "--scale", "1e-3"]) == 0
+    options = ["-k", names, "--scale", "1e-3", "--allocate"]
+    assert main([*BENCH, "views", "everyday", "sweep", *options]) == 0
     assert "failed" not in capsys.readouterr().out
 
 

@@ -49,20 +49,42 @@ def test_plain_bench_checks_every_case_of_its_three_suites(tmp_path):
 @pytest.mark.parametrize(
     ("peer", "module"), [("onnxruntime", "onnxruntime"), ("jax", "jax"), ("opencv", "cv2")]
 )
-def test_each_peer_gives_right_results(tmp_path, peer, module):
+@pytest.mark.parametrize("extra", [[], pytest.param(["--allocate"], marks=pytest.mark.slow)])
+def test_each_peer_gives_right_results(tmp_path, peer, module, extra):
     pytest.importorskip(module)
     names = "u8|f64|keys_t|patchify$|rgb_rotate|qubits|1080p|letterbox"
-    arguments = ["everyday", "allocating", "fused", "--peers", peer, "-k", names]
+    arguments = ["everyday", "fused", "--peers", peer, "-k", names, *extra]
     record = bench_record(tmp_path / "results.json", *arguments)
     cases = [case for suite in record["suites"].values() for case in suite["cases"]]
     assert [case["failures"] for case in cases if case["failures"]] == []
-    assert sum(peer in case["seconds"] for case in cases) >= 20
+    assert sum(peer in case["seconds"] for case in cases) >= 10
 
 
-@pytest.mark.parametrize("suite", ["sweep", "consumer"])
-def test_the_suites_that_asv_leaves_out_run(suite, capsys):
-    assert main(["bench", suite, "--peers", "numpy", "-k", "^0|_2MiB", *TINY]) == 0
+@pytest.mark.parametrize("option", ["--allocate", "--read", "--own-copy", "--seed=1"])
+def test_each_way_to_run_a_copy_is_checked(option, capsys):
+    names = "^00|^oihw|uint8_odd_100KB|merge_heads|nchw16c_50|last_axis_f32"
+    arguments = ["sweep", "everyday", "map", "views", "--peers", "numpy", "-k", names, option]
+    assert main(["bench", *arguments, *TINY]) == 0
     assert "failed" not in capsys.readouterr().out
+
+
+def test_an_allocating_case_makes_a_new_result():
+    for allocates in False, True:
+        trial = suites.trials("everyday", suites.Settings(scale=1e-3, allocates=allocates))[
+            "keys_t"
+        ]
+        (call,) = trial().calls("jittensor")
+        assert (call() is not call()) == allocates
+
+
+def test_other_seeds_draw_other_shapes():
+    assert workloads.everyday(0) == workloads.EVERYDAY
+    for draw in workloads.everyday, workloads.matrices:
+        assert draw(1) == draw(1)
+        assert sum(a.shape != b.shape for a, b in zip(draw(1), draw(2), strict=True)) > 20
+    cases = [case for seed in range(1, 50) for case in workloads.everyday(seed)]
+    sizes = [math.prod(case.shape) * np.dtype(case.dtype).itemsize for case in cases]
+    assert 64 << 10 < min(sizes) < max(sizes) < 192 << 20
 
 
 @pytest.mark.parametrize("fault", ["one wrong byte", "nothing written"])
@@ -81,13 +103,13 @@ def test_a_wrong_result_fails_the_run(fault, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["nothing"], "unknown suite 'nothing'; choose from everyday"),
+        (["nothing"], "unknown suite 'nothing'; choose from jobs, everyday"),
         (["-k", "nothing"], "no case in everyday, fused, programs has a name matching 'nothing'"),
         (["-k", "("], "unterminated"),
         (["--peers", "cupy"], "unknown peer 'cupy'; on cpu there are numpy"),
         (["--threads", "0"], "threads must be from 1"),
         (["--json", "/no/such/folder/results.json"], "/no/such/folder"),
-        (["startup", "--device", "cuda"], "does not run on CUDA"),
+        (["busy", "--device", "cuda"], "does not run on CUDA"),
     ],
 )
 def test_bad_options_are_refused_before_anything_runs(arguments, message, capsys):

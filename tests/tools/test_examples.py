@@ -76,6 +76,19 @@ def test_batches():
     assert output_of("examples/batches.py", "--batches", 1).count("same result") == 2
 
 
+@pytest.mark.parametrize(
+    ("script", "package", "option", "jobs"),
+    [
+        ("audio.py", "wave", "--seconds=1", 1),
+        ("volume.py", "nibabel", "--side=20", 1),
+        ("jpegs.py", "skimage", "--images=1", 2),
+    ],
+)
+def test_files_are_read_into_floats(script, package, option, jobs):
+    pytest.importorskip(package)
+    assert output_of(f"examples/{script}", option).count("same result") == jobs
+
+
 def test_photograph():
     pytest.importorskip("skimage")
     assert output_of("examples/photograph.py").count("same result") == 2
