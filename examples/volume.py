@@ -29,9 +29,11 @@ def with_jittensor(path):
 
 
 def with_numpy(path):
-    """This reorders while it converts, which is quicker than to reorder `get_fdata`'s result."""
+    """A slice at a time stays in cache, which is much quicker than to reorder the whole volume."""
     proxy = nibabel.load(path).dataobj
-    volume = np.asarray(proxy.get_unscaled()).astype(np.float32, order="C")
+    stored, volume = np.asarray(proxy.get_unscaled()), np.empty(proxy.shape, np.float32)
+    for row in range(stored.shape[1]):
+        volume[:, row] = stored[:, row].copy(order="F")
     volume *= proxy.slope
     volume += proxy.inter
     return volume
