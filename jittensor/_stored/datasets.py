@@ -70,7 +70,9 @@ class Dataset(Store):
         return [(box, items[(*[BACKWARDS if back else ALL for back in self._is_reversed], ...)])]
 
     def reserve(self, box: Box, buffer: Buffer) -> list[Part]:
-        return [(box, buffer.array(shape_of(box), self.dtype))]
+        """Only HDF5 is known to copy what it is given. Zarr may keep it, as a chunk in memory."""
+        own = buffer if _is_hdf5(self._x) else Buffer()
+        return [(box, own.array(shape_of(box), self.dtype))]
 
     def write(self, parts: list[Part]) -> None:
         """A dataset is written only in its own order of axes."""

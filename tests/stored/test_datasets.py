@@ -107,6 +107,19 @@ def test_empty_axes_and_lone_items(stored, kind):
     assert jt.select(arange(3), 0, 2, out=stored(kind, np.zeros(()), ()))[()] == 2
 
 
+def test_a_store_may_keep_the_memory_that_it_is_given():
+    values = arange(8, 100, 100, dtype="f4")
+    for write in [
+        lambda out: jt.copy(values, out=out),
+        lambda out: jt.index_copy(out, 0, [0, 2, 4, 6], values[::2]),
+    ]:
+        out = zarr.create_array(
+            {}, shape=values.shape, dtype="f4", chunks=(1, 100, 100), compressors=None
+        )
+        jt.set_memory_limit(350_000)  # A block is then one chunk.
+        same(write(out)[::2], values[::2])
+
+
 def test_other_kinds_of_array_and_plans_are_written_to_a_dataset(stored):
     values, out = arange(3, 4), stored("hdf5", np.zeros((4, 3)), (2, 2))
     for write in [
