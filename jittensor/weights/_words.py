@@ -42,7 +42,8 @@ def from_gptq(
     scales : array
         Of shape (groups, outputs).
     g_idx : array of int, optional
-        The group of each input. By default the groups follow in order.
+        The group of each input. By default the groups follow in order, and their size is worked
+        out from the shapes. Where two sizes fit, the call asks for `g_idx`.
     bits : {2, 4, 8}
     zero_offset : int
         What is added to each stored zero point: 1 in the original format, and 0 in "gptq_v2".
@@ -62,7 +63,7 @@ def from_gptq(
     shapes = _shapes("GPTQ", *arrays)
     inputs, outputs, count = shapes[0][0] * per_word, shapes[0][1], shapes[2][0]
     _check_groups(f"GPTQ of {bits} bits", shapes, outputs, per_word)
-    groups = _groups("GPTQ", inputs, count) if g_idx is None else _listed(g_idx, inputs, count)
+    groups = _gptq_groups(inputs, count) if g_idx is None else _listed(g_idx, inputs, count)
     fill = functools.partial(_read_gptq, bits, offset, groups)
     steps = Steps(fill, [(inputs, outputs), *shapes], 1, outputs // per_word)
     return result_of(steps, arrays, (inputs, outputs), float_dtype("GPTQ", dtype, out), out)
@@ -168,10 +169,26 @@ def _groups(name: str, inputs: int, count: int) -> int:
     """Return the size of a group: a power of two if the last is short."""
     size = max(-(-inputs // max(count, 1)), 1)
     if size * count != inputs:
-        size = 1 << (size - 1).bit_length()
+        size = _power_of_two_from(size)
     if inputs and -(-inputs // size) != count:
         raise ValueError(f"{name} cannot divide {inputs} inputs into the {count} groups of scales")
     return size
+
+
+def _gptq_groups(inputs: int, count: int) -> int:
+    """GPTQ allows a short last group, so 960 inputs in 8 groups may be in groups of 120 or 128."""
+    size = _groups("GPTQ", inputs, count)
+    usual = _power_of_two_from(size)
+    if count > 1 and usual != size and -(-inputs // usual) == count:
+        raise ValueError(
+            f"GPTQ's {count} groups of {inputs} inputs may hold {size} each, or {usual} with a "
+            f"short last group: pass g_idx, such as np.arange({inputs}) // group_size"
+        )
+    return size
+
+
+def _power_of_two_from(least: int) -> int:
+    return 1 << (least - 1).bit_length()
 
 
 def _listed(g_idx: object, inputs: int, count: int) -> int | NDArray[Any]:

@@ -97,6 +97,16 @@ def test_gptq(device, rng, bits, inputs):
         same_bits(device.fetch(result), expected)
 
 
+def test_gptq_never_guesses_between_two_sizes_of_group(rng):
+    stored = words(rng, 120, 8), words(rng, 8, 1), rng.standard_normal((8, 8)).astype(np.float16)
+    with pytest.raises(ValueError, match=r"120 each, or 128.*pass g_idx"):
+        weights.from_gptq(*stored)
+    for g_idx in np.arange(960) // 120, np.arange(960) // 128:
+        same_bits(weights.from_gptq(*stored, g_idx), gptq(*stored, g_idx, 4, 1))
+    whole = stored[0], stored[1][:1], stored[2][:1]
+    same_bits(weights.from_gptq(*whole), gptq(*whole, np.zeros(960, int), 4, 1))
+
+
 def test_awq(device, rng):
     stored = words(rng, 12, 3), words(rng, 2, 3), rng.standard_normal((2, 24)).astype(np.float16)
     shifts = 4 * np.array([0, 4, 1, 5, 2, 6, 3, 7])
