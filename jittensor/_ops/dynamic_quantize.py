@@ -9,6 +9,7 @@ import numpy as np
 
 from jittensor._annotations import Axis, DTypeLike, Integers, Method
 from jittensor._arrays.kind import ALIGN_FROM
+from jittensor._arrays.streams import Queue
 from jittensor._call.blocks import Blocks, FoundBlocks, block_sizes
 from jittensor._call.call import call, route_for
 from jittensor._call.operation import Operation, Recipe
@@ -179,7 +180,11 @@ def _recipe(x: View, tag: Tag | None, args: tuple[Any, ...]) -> Recipe:
         blocks = FoundBlocks(table, sizes, as_codebook(choice.rule))
     else:
         table = new_table(x, sizes, choice.rule, queue)
-        blocks = Blocks(table[..., 0], table[..., 1], sizes, queue)
+        zero_point = table[..., 1]
+        if choice.zero_dtype is not None and number.bits >= 32:
+            # As a float32 the highest code is one too high, and the caller gets it saturated.
+            zero_point = _converted(zero_point, choice.zero_dtype, None, queue)
+        blocks = Blocks(table[..., 0], zero_point, sizes, queue)
     choice.table, formula = table, formula_for(src, number, choice.scale_dtype)
     return recipe_of(x, tag, packing, src, number, False, formula, blocks, queue=queue)
 
@@ -196,9 +201,14 @@ def _coefficients(_: View, __: Tag | None, args: tuple[Any, ...]) -> Recipe:
     if dtype.name == POWER_OF_TWO:
         # That is a float32's exponent. The least and NaN have half a unit more, which is lost.
         shift = np.array([2.0**-_FRACTION_BITS, 0]), None, ORIGIN
-        allocate, bits = queue.temporary if queue else ALIGN_FROM, values.view(np.uint32)
-        values = entry.run(bits, None, BYTE, None, shift, allocate, queue, True).view(dtype)
+        values = _converted(values.view(np.uint32), BYTE, shift, queue).view(dtype)
     return values, None, None
+
+
+def _converted(x: View, dtype: DType, scaling: Any, queue: Queue | None) -> View:
+    allocate = queue.temporary if queue else ALIGN_FROM
+    result: View = entry.run(x, None, dtype, None, scaling, allocate, queue, True)
+    return result
 
 
 COEFFICIENTS = Operation("block_coefficients", _coefficients, takes_queue=True)

@@ -102,6 +102,15 @@ def test_on_each_device(device):
         check(x, options, *fetched(device.fetch, jt.dynamic_quantize(device.put(x), **options)))
 
 
+@pytest.mark.parametrize("dtype", ["int32", "uint32"])
+def test_codes_follow_a_zero_point_that_float32_cannot_hold(device, dtype):
+    x, block = np.float32([[-3, -1, 0], [-1, 0, 2]]), (1, -1)
+    results = jt.dynamic_quantize(device.put(x), dtype, block=block, method="minmax")
+    codes, scale, zero_point = fetched(device.fetch, results)
+    assert zero_point[0, 0] == np.iinfo(dtype).max
+    same_bits(codes, jt.quantize(x, dtype, scale=scale, zero_point=zero_point, block=block))
+
+
 def test_dask_arrays_stay_lazy():
     dask, da = map(pytest.importorskip, ("dask", "dask.array"))
     rng = np.random.default_rng(1)
