@@ -44,6 +44,7 @@ def jitted(function: Any, jit: Callable[..., Any], done: dict[Any, Any] | None =
     # As in NumPy, dividing by zero gives an infinity. To check for it would stop vectorizing.
     options = {"error_model": "numpy"} if is_plain else dict(function.targetoptions)
     options.pop("nopython", None)
+    options.pop("inline", None)  # Numba cannot inline a call with `*`, and LLVM does so anyway.
     result = done[function] = jit(
         fresh, **options, **({} if is_plain else {"locals": function.locals})
     )

@@ -149,6 +149,7 @@ def test_an_njit_function_keeps_its_signature_and_options():
     with pytest.raises(ZeroDivisionError):
         jt.elementwise(divide, X, 0)
     assert jt.elementwise(divide.py_func, X[1], 0.0).tolist() == [math.inf] * 4
+    assert np.array_equal(jt.elementwise(njit(inline="always")(lambda a: -a), X), -X)
 
 
 def test_an_exception_reaches_the_caller_and_leaves_an_input_whole():
