@@ -165,11 +165,12 @@ def plan(function: Callable[..., Any], x: Any, /, *args: Any, **kwargs: Any) -> 
     function : callable
         Such as `permute` or `normalize`.
     x : Spec or array, or a list of them where the function takes one
-        An array stands for its shape, dtype, device and layout, and is neither read nor kept.
+        A `Spec` of the input, or an array like it. Only its shape, dtype, device and layout are
+        used.
     *args, **kwargs
         The function's other arguments. The plan keeps its own copy of any arrays among them. An
-        ``out`` given here is filled by each run that names no other. If the source of `index_copy`
-        is a Spec, each run takes ``[target, source]``.
+        ``out`` given here is filled by every run that is not given its own. If the source of
+        `index_copy` is a Spec, each run takes ``[target, source]``.
 
     Returns
     -------

@@ -5,13 +5,14 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import jittensor as jt
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WITH_EXAMPLES = [page for page in PAGES if ">>>" in page.read_text(encoding="utf-8")]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+WITH_EXAMPLES = [page for page in PAGES if "\n>>>" in page.read_text(encoding="utf-8")]
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
@@ -26,8 +27,23 @@ def test_examples(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    for name, section in links:
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not section or section in sections_of(target)
+
+
+def sections_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_operation_that_contributors_are_shown_works():
+    text, module = (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8"), {}
+    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], module)
+    x = np.arange(6).reshape(2, 3)
+    assert module["head"](x, -1, 2, scale=2).tolist() == [[0, 2], [6, 8]]
 
 
 def test_the_reference_is_current_and_complete():

@@ -58,7 +58,8 @@ def elementwise(
         They broadcast as in NumPy. A number is a run-time value, so changing it compiles nothing.
         The result is of the first array's kind.
     out : array, or a tuple with an array or None for each result, optional
-        It may be an input or overlap one, which counts as read first.
+        It may be an input or overlap one: the result is as if all inputs were read before anything
+        is written.
     dtype : dtype, or a tuple with a dtype or None for each result, optional
         By default that of `out`, or else what Numba infers. Results convert as in `copy`.
 

@@ -32,12 +32,12 @@ def concat(
     Parameters
     ----------
     arrays : sequence of arrays
-        The result is of the first one's kind. Mixed dtypes need `dtype` or `out`.
+        The result is the same kind of array as the first. Mixed dtypes need `dtype` or `out`.
     dim : int, str or None
         None flattens the arrays first.
     out, dtype, scale, bias, scale_dim
-        As for `copy`. Along `dim` itself, there is a coefficient for each index of every input
-        alike, or of the result.
+        As for `copy`. If `scale_dim` is `dim`, give a scale for each index of the result, or one
+        set of scales that every input shares.
 
     Examples
     --------

@@ -38,14 +38,15 @@ def copy(
         The order of the axes in memory, outermost first. The shape does not change.
     out : array, optional
         A writable array of the result's shape, with any strides. It is filled and returned, and
-        its dtype is the result's. It may overlap `x`, which counts as read first. It may also
-        be an h5py or Zarr dataset other than `x`.
+        its dtype is the result's. It may overlap `x`: the result is as if all of `x` were read
+        before anything is written. It may also be an h5py or Zarr dataset other than `x`.
     dtype : dtype or str, optional
-        The result's dtype. Floats saturate to integers, and NaN gives 0.
+        The result's dtype. A float that becomes an integer is truncated and clamped to that type's
+        range, and NaN gives 0.
     scale, bias : float or 1-D array, optional
         The result is ``x * scale + bias``, rounded half to even if it is an integer.
     scale_dim : int or str, optional
-        The axis of `x` that a 1-D `scale` or `bias` lies along.
+        For a 1-D `scale` or `bias`, the axis of `x` that it lies along, such as the channels.
     progress : bool
         Show a bar on a terminal or in a notebook, for a long copy of files or datasets.
 

@@ -48,12 +48,12 @@ def dequantize(
     ----------
     x : array
     scale, zero_point, block
-        As for `quantize`. They go by the shape of the unpacked values, which is the result's.
+        As for `quantize`. Blocks count the unpacked values, and not the bytes.
     bias : number or array, optional
-        It is added last, and is shaped as `scale` may be.
+        It is added last. It may have any shape that `scale` may.
     codebook : 1-D array, optional
-        The value of each code, which takes its place in the formula. The codes are unsigned, of 2,
-        4 or 8 bits.
+        A table with the value of each code, so that ``codebook[x]`` replaces `x` in the formula.
+        The codes are unsigned, of 2, 4 or 8 bits.
     packed : dtype or str, optional
         The type of 2 or 4 bits that the bytes of `x` hold. ``float4_e2m1fn_x2`` implies its own.
     pack_dim, size, bitorder

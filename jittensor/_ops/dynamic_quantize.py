@@ -65,9 +65,9 @@ def dynamic_quantize(
 ) -> Quantized:
     """Choose a scale for each block from its range, and `quantize` with it, in one pass.
 
-    A scale is worked out in float32, and rounded to `scale_dtype` before it is used. One that would
-    be 0 is 1, and one too large for that type is its highest value. A block that holds a NaN or an
-    infinity gets a NaN scale.
+    A scale is worked out in float32, and rounded to `scale_dtype` before it is used. A scale of 0
+    is replaced by 1, and one too large for that type by its highest value. A block that holds a NaN
+    or an infinity gets a NaN scale.
 
     Parameters
     ----------

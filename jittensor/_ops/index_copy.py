@@ -42,14 +42,16 @@ def index_copy(
     Parameters
     ----------
     target : array
-        It is written in place, and returned. A JAX or Dask array cannot be, so it gives a new one.
+        It is written in place, and returned. A JAX or Dask array cannot be changed, so an updated
+        copy is returned.
     dim : int or str
     indices : array of int
-        Of any rank. Negative indices count from the end, and of equal ones the last wins. All are
-        checked before anything is written.
+        They may have any shape. A negative index counts from the end, so -1 writes the last entry
+        and is not skipped. If an index is repeated, its last write wins. All are checked before
+        anything is written.
     source : array or scalar
         It is converted, and broadcast to the shape of ``index_select(target, dim, indices)``. It
-        may overlap `target`, and counts as read first.
+        may overlap `target`, and is read before anything is written.
     scale, bias, scale_dim
         As for `copy`, of `source`.
 

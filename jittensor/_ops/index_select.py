@@ -35,8 +35,8 @@ def index_select(
     x : array
     dim : int or str
     indices : array of int
-        Of any rank; its axes take the place of `dim`. Negative indices count from the end. All
-        are checked before anything is written.
+        They may have any shape, whose axes take the place of `dim` in the result. Negative indices
+        count from the end. All are checked before anything is written.
     out, dtype, scale, bias, scale_dim
         As for `copy`.
 

@@ -55,7 +55,7 @@ def normalize(
     mean, std : float or sequence of float
         One value, or one for each channel of axis ``C``, in the result's order.
     value_range : (lo, hi), optional
-        (0, 255) by default for uint8, and required for other dtypes.
+        The pair ``(lo, hi)``. It is (0, 255) by default for uint8, and required for other dtypes.
     swap_rb : bool
         Exchange channels 0 and 2 first, as from BGR to RGB.
     out, dtype

@@ -28,7 +28,7 @@ def pack(
     bitorder: BitOrder = "little",
     out: object = None,
 ) -> Any:
-    """Put neighbours into shared bytes.
+    """Pack values of 1, 2 or 4 bits into bytes, along one axis.
 
     Parameters
     ----------

@@ -47,16 +47,17 @@ def pad(
     ----------
     x : array
     widths : int, pair, sequence of pairs, or mapping
-        How much goes before and after: one number or pair for every axis, a pair for each axis,
-        or a mapping from some axes or letters to theirs. A negative width crops, as in PyTorch and
-        ONNX, and the borders are then made from what is left.
+        How many items go before and after. Give a (before, after) pair for each axis, or a dict
+        from some axes to their pairs. A single number or pair pads every axis, as in NumPy and
+        unlike PyTorch. A negative width crops, as in PyTorch and ONNX, and the borders are then
+        made from what is left.
     mode : {"constant", "edge", "reflect", "symmetric", "wrap"}
         ``"constant"``, ``"edge"``, ``"reflect"``, ``"symmetric"`` or ``"wrap"``, as in
         ``numpy.pad``.
     value : scalar or array
-        The border in mode "constant". It is in the result's units, is not scaled, and may
-        broadcast against the result, as a colour does. For an integer result a float saturates, so
-        ``-inf`` gives the least value, and NaN is refused.
+        The border in mode "constant". `scale` and `bias` do not apply to it. Several values
+        broadcast against the result, as a colour does, and are not NumPy's (before, after). For an
+        integer result a float saturates, so ``-inf`` gives the least value, and NaN is refused.
     out, dtype, scale, bias, scale_dim
         As for `copy`.
 

@@ -37,19 +37,21 @@ def pad_stack(
     Parameters
     ----------
     arrays : sequence of arrays
-        The result is of the first one's kind. Mixed dtypes need `dtype` or `out`.
+        The result is the same kind of array as the first. Mixed dtypes need `dtype` or `out`.
     value : scalar or array
-        The border. It is in the result's units, is not scaled, and may broadcast against one
+        The border. `scale` and `bias` do not apply to it. Several values broadcast against one
         padded array, as a colour does.
     shape : int or sequence of int, optional
         The shape that each array is padded to, which none may exceed. By default it has the
         largest size on each axis.
     multiple_of : int or sequence of int
-        What those largest sizes are rounded up to: one number, or one for each axis.
+        Round each of those largest sizes up to a multiple of this. A single number applies to every
+        axis, so for (length, features) pass ``(8, 1)``.
     side : {"right", "left", "center"}
-        Where the border goes on every axis. In the center, an odd item goes after.
+        Where the border goes on every axis. "center" puts half on each side, and an odd item after.
     out, dtype, scale, bias, scale_dim
-        As for `copy`. `scale_dim` is an axis of the inputs, on which they must be equal.
+        As for `copy`. `scale_dim` is an axis of the inputs, and they must all have the same length
+        on it.
 
     Examples
     --------

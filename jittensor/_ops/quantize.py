@@ -50,8 +50,9 @@ def quantize(
         An integer type, ``float4_e2m1fn``, or ``float8_`` with ``e4m3fn``, ``e5m2``, ``e4m3fnuz``
         or ``e5m2fnuz``.
     scale, zero_point : number or array
-        An array has the rank of `x` and, along each axis, one entry or an entry for each block.
-        For an integer type, zero points are whole numbers.
+        Each is a number, or an array with as many axes as `x`. Along each axis, that has one entry
+        for each block, or a single one that all share. For an integer type, zero points are whole
+        numbers.
     block : sequence of int, optional
         The size of a block along each axis, 1 by default, or -1 for the whole axis. The last block
         may be short.

@@ -30,12 +30,12 @@ def rearrange(x: Any, pattern: str, /, **axis_lengths: Any) -> Any:
     Parameters
     ----------
     x : array or list of arrays
-        A list is stacked, and is the pattern's first axis.
+        It may be a list of arrays, which the pattern's first axis then counts.
     pattern : str
     **axis_lengths
-        The lengths of axes that the shape does not settle, and ``out``, ``dtype``, ``scale``,
-        ``bias`` and ``scale_dim`` as for `copy`. A keyword that names an axis of the pattern is
-        always that axis's length.
+        The length of each axis that cannot be worked out from the shape. ``out``, ``dtype``,
+        ``scale``, ``bias`` and ``scale_dim`` are also given here, as for `copy`. A keyword that
+        names an axis of the pattern is always that axis's length.
 
     Examples
     --------

@@ -23,7 +23,7 @@ def repeat(x: Any, pattern: str, /, **axis_lengths: Any) -> Any:
     Parameters
     ----------
     x : array or list of arrays
-        A list is stacked, and is the pattern's first axis.
+        It may be a list of arrays, which the pattern's first axis then counts.
     pattern : str
         As for `rearrange`, but the right side may also have new names and numbers.
     **axis_lengths

@@ -52,7 +52,8 @@ def repeat_interleave(
     repeats : int or 1-D array of int
         One count for all entries, or a count for each.
     dim : int, str or None
-        None flattens the array first. Unless that is 1-D already, it takes one count for all.
+        None flattens the array first. `repeats` must then be a single count, unless the array is
+        1-D.
     out, dtype, scale, bias, scale_dim
         As for `copy`.
 

@@ -41,7 +41,8 @@ def roll(
     ----------
     x : array
     shifts : int or sequence of int
-        One for all of `dims`, or one for each. Those of an axis that is named twice add up.
+        How far the items move: one number for all of `dims`, or one for each. If an axis is named
+        twice, its shifts add up.
     dims : int or str, or a sequence of them, optional
         By default the items move in row-major order, through the whole array.
     out, dtype, scale, bias, scale_dim

@@ -35,13 +35,14 @@ def setitem(
     Parameters
     ----------
     target : array
-        It is written in place, and returned. A JAX or Dask array cannot be, so it gives a new one.
+        It is written in place, and returned. A JAX or Dask array cannot be changed, so an updated
+        copy is returned.
     key : index, or tuple of them
-        As for `getitem`. Of equal indices the last wins, and all are checked before anything is
-        written.
+        As for `getitem`. If an index is repeated, its last write wins. All indices are checked
+        before anything is written.
     source : array or scalar
         It is converted, and broadcast to the shape of ``target[key]``. It and the key's arrays may
-        overlap `target`, and count as read first.
+        overlap `target`, and are read before anything is written.
     scale, bias : float, optional
         As for `copy`, of `source`.
 

@@ -29,7 +29,7 @@ def stack(
     Parameters
     ----------
     arrays : sequence of arrays
-        The result is of the first one's kind. Mixed dtypes need `dtype` or `out`.
+        The result is the same kind of array as the first. Mixed dtypes need `dtype` or `out`.
     dim : int
         The new axis's position in the result.
     out, dtype, scale, bias, scale_dim

@@ -28,14 +28,14 @@ def take_along_dim(
     scale_dim: Axis | None = None,
     **unknown: object,
 ) -> Any:
-    """Copy from each line along an axis by indices of its own, as `numpy.take_along_axis` does.
+    """Pick items along an axis, with other indices for each row, as `numpy.take_along_axis` does.
 
     Parameters
     ----------
     x : array
     indices : array of int
-        Of the rank of `x`. On every axis but `dim`, the two broadcast. Negative indices count from
-        the end. All are checked before anything is written.
+        They have as many axes as `x`. On every axis but `dim`, the two broadcast. Negative indices
+        count from the end. All are checked before anything is written.
     dim : int or str
         Where NumPy takes None, use `index_select` on the flattened array.
     out, dtype, scale, bias, scale_dim

@@ -28,7 +28,8 @@ def tile(
     ----------
     x : array
     reps : int or sequence of int
-        How many copies go along each of the last axes. Any more than `x` has are new first axes.
+        How many copies go along each of the last axes. If there are more numbers than `x` has axes,
+        the result gains axes at the front.
     out, dtype, scale, bias, scale_dim
         As for `copy`.
 

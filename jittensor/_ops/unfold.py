@@ -26,8 +26,8 @@ def unfold(
 ) -> Any:
     """Copy windows of an axis, as `torch.Tensor.unfold` views them.
 
-    `dim` then counts the windows, and their items lie on a new last axis. To scale along that, as
-    by a Hann window, `copy` the view from `Tensor.unfold` with ``scale_dim=-1``.
+    In the result, `dim` counts the windows, and a new last axis holds their items. To multiply by a
+    window function, take the view from `Tensor.unfold`, and `copy` it with ``scale_dim=-1``.
 
     Parameters
     ----------

@@ -28,18 +28,19 @@ def unpack(
     bitorder: BitOrder = "little",
     out: object = None,
 ) -> Any:
-    """Undo `pack`.
+    """Spread values that are packed into bytes along one axis, which undoes `pack`.
 
     Parameters
     ----------
     x : array
         Bytes: uint8, int8 or PyTorch's ``float4_e2m1fn_x2``.
     dtype : dtype or str
-        The result's, which gives the width: bool, int2, uint2, int4, uint4 or ``float4_e2m1fn``.
+        The result's dtype, which also says how many bits a value has: bool, int2, uint2, int4,
+        uint4 or ``float4_e2m1fn``.
     dim : int or str
         The axis that grows.
     size : int, optional
-        Its true length, if the last byte is short.
+        The length of that axis in the result, if the last byte is only partly used.
     bitorder : {"little", "big"}
         As for `pack`.
     out : array, optional

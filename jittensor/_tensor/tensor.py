@@ -469,13 +469,13 @@ class Tensor(Described):
         self._capacity, self._operand = BORROWED, operand
 
     def stop_sharing(self) -> None:
-        """Replace borrowed memory with an own copy."""
+        """Replace borrowed memory with a copy that this tensor owns."""
         if self.is_external:
             copy = self.clone()
             self._operand, self._capacity = copy._operand, copy._capacity
 
     def resize(self, shape: Integers, dtype: DTypeLike | None = None) -> None:
-        """Take a new shape in own memory, which is reused while it is large enough.
+        """Change the shape in place. The tensor keeps its own buffer if that is large enough.
 
         The contents are unspecified and the layout is cleared. Earlier views stay safe to read,
         though reuse may overwrite them.

@@ -43,7 +43,7 @@ def from_nf4(
     absmax : array
         A float for each block. If these are themselves quantized, `dequantize` them first.
     shape : sequence of int
-        The result's.
+        The shape of the result.
     block : int
         How many values share a scale, in row-major order.
     dtype, out
