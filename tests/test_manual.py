@@ -42,7 +42,7 @@ def sections_of(page):
 def test_the_operation_that_contributors_are_shown_works():
     text, module = (ROOT / "CONTRIBUTING.md").read_text(encoding="utf-8"), {}
     exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1], module)
-    x = np.arange(6).reshape(2, 3)
+    x = np.arange(6.0).reshape(2, 3)
     assert module["head"](x, -1, 2, scale=2).tolist() == [[0, 2], [6, 8]]
 
 

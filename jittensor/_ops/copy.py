@@ -44,7 +44,8 @@ def copy(
         The result's dtype. A float that becomes an integer is truncated and clamped to that type's
         range, and NaN gives 0.
     scale, bias : float or 1-D array, optional
-        The result is ``x * scale + bias``, rounded half to even if it is an integer.
+        The result is ``x * scale + bias``, rounded half to even if it is an integer. An integer `x`
+        then needs `dtype` or `out`.
     scale_dim : int or str, optional
         For a 1-D `scale` or `bias`, the axis of `x` that it lies along, such as the channels.
     progress : bool
