@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from jittensor._arrays.encoded import check_not_encoded
 from jittensor._checks import MAX_RANK, brief
+from jittensor_kernels import entry as native
 
 MASK_ERROR = "a masked array would lose its mask: pass its .filled() or its .data"
 
@@ -27,6 +28,8 @@ def is_plain(x: Any) -> bool:
 
 def bare(x: Any) -> NDArray[Any]:
     """Return nested lists, or whatever else NumPy takes, as a plain array that means the same."""
+    if type(x) is list and (integers := native.views((x,), 0, True)):
+        return integers[0]  # type: ignore[no-any-return]
     if is_plain(x):
         return _with_every_bit(np.asarray(x), x)
     objects = list(leaves([x]))

@@ -8,16 +8,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jittensor._arrays.kind import NUMPY, Allocator
+from jittensor._arrays.members import has_gaps, run_by_members
 from jittensor._arrays.streams import Queue
 from jittensor._call.in_place import permute_in_place
-from jittensor._call.operation import ALONG, PUT, RAGGED, STACK, Source, fields_of
+from jittensor._call.operation import (
+    ALONG,
+    CONSTANT,
+    PIECES,
+    PUT,
+    RAGGED,
+    STACK,
+    Source,
+    fields_of,
+    unfilled,
+)
 from jittensor._call.overlap import beside, check_no_self_overlap, overwrites, written_files
 from jittensor._call.paging import run_paged
 from jittensor._call.signals import uninterrupted
 from jittensor._checks import MismatchError, Shape, check_size, index_error, position
 from jittensor._devices.device import CPU
 from jittensor._dtypes import DType, movable
-from jittensor._geometry.views import View
+from jittensor._geometry.views import View, shape_only
 from jittensor._primitives.forms import along_error, ragged_error, shape_error
 from jittensor._stored.limit import get_memory_limit
 from jittensor._stored.opening import is_streamed
@@ -49,8 +60,8 @@ def recover(
     """Return the result of `entry.run` on these arguments, which it has just refused."""
     reason = Reason(details[0])
     if reason is Reason.NEEDS_PAGING:
-        checked, is_written = True, dst is not None and is_streamed(dst, True)
-        if is_written or any(is_streamed(x, False) for x in fields_of(source).inputs):
+        checked = True
+        if _is_streamed(source, dst):
             # A queue that runs nothing has the result made.
             dst = run(source, shape, dtype, dst, table, allocate, lambda *_: None, True)
             if run_paged(source, dst, table):
@@ -58,6 +69,9 @@ def recover(
     elif reason is Reason.INDEX_TYPE:
         form, x, axis, indices, *rest = source
         source = form, x, axis, native_indices(indices, _bound(source), axis), *rest
+    elif reason is Reason.BY_MEMBERS:
+        wanted = shape or details[3:] or (1,) * details[2]
+        return _by_members(source, wanted, dtype, dst, table, allocate, queue, checked)
     elif reason is Reason.MAY_OVERLAP:
         check_no_self_overlap(dst)
         if overwrites(dst, _read_by(source)):
@@ -82,6 +96,37 @@ def run(*arguments: Any) -> View:
 def temporaries(queue: Queue | None) -> Any:
     """Return what allocates arrays for a call's own use, on its device."""
     return queue.temporary if queue else NUMPY.allocator(CPU, None)
+
+
+def _is_streamed(source: Source, dst: View | None) -> bool:
+    is_written = dst is not None and is_streamed(dst, True)
+    return is_written or any(is_streamed(x, False) for x in fields_of(source).inputs)
+
+
+def _by_members(
+    source: Any,
+    shape: Shape,
+    dtype: DType | None,
+    out: Any,
+    table: Any,
+    allocate: Allocator,
+    queue: Any,
+    checked: bool | None,
+) -> View:
+    """Check a call and make its result as the entry point would, and then fill that."""
+    fields = fields_of(source)
+    if dtype is None:
+        dtype = next(x for x in (out, fields.target, fields.inputs[0]) if x is not None).dtype
+    dst = run(unfilled(shape_only((), dtype)), shape, dtype, out, None, allocate, queue, checked)
+    if out is None and has_gaps(dtype):  # No member would replace what the memory held.
+        zero = np.zeros((), dtype)
+        filling = PIECES, (zero,), lambda whole: [(CONSTANT, zero, whole)]
+        run(filling, shape, None, dst, None, None, queue, True)
+    if checked is None and out is not None and overwrites(dst, _read_by(source)):
+        return _read_first(source, shape, dst, table, allocate, queue)
+    if not (checked or queue) and _is_streamed(source, dst) and run_paged(source, dst, table):
+        return dst
+    return run_by_members(run, source, dst, table, queue)
 
 
 def _read_first(

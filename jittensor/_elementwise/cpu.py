@@ -9,6 +9,7 @@ import numpy as np
 
 from jittensor._arrays.kind import Allocator
 from jittensor._call.overlap import overwrites
+from jittensor._call.refusals import run
 from jittensor._call.signals import uninterrupted
 from jittensor._dtypes import DType
 from jittensor._elementwise.shapes import Outs, result_shape
@@ -113,8 +114,7 @@ class Kernel:
 
 
 def _converted(x: View, dtype: DType, out: View | None, allocate: Allocator) -> View:
-    result: View = entry.run(x, None, dtype, out, None, allocate, None, True)
-    return result
+    return run(x, None, dtype, out, None, allocate, None, True)
 
 
 def _geometry(x: View) -> tuple[Any, ...]:

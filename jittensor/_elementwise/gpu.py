@@ -15,13 +15,13 @@ import numpy as np
 from jittensor._arrays.kind import Allocator
 from jittensor._arrays.streams import Queue
 from jittensor._call.overlap import overwrites
+from jittensor._call.refusals import run
 from jittensor._checks import MismatchError, Shape
 from jittensor._dtypes import DType
 from jittensor._elementwise.shapes import Outs, result_shape
 from jittensor._elementwise.values import stored_dtype, value_dtype
 from jittensor._geometry.views import View
 from jittensor._ops.copy import copy
-from jittensor_kernels import entry
 from jittensor_kernels.address import address_of
 from jittensor_kernels.backend import DeviceError
 from jittensor_kernels.backends import backend_for
@@ -110,4 +110,4 @@ def _new(allocate: Allocator, shape: Shape, dtype: DType, queue: Queue) -> View:
 
 
 def _copy(x: View, out: View, queue: Queue) -> None:
-    entry.run(x, None, out.dtype, out, None, None, queue, True)
+    run(x, None, out.dtype, out, None, None, queue, True)

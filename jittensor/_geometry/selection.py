@@ -92,13 +92,16 @@ class Selection(NamedTuple):
         if self.is_one_table:
             yield view, self.arrays[0], ()
         elif is_mask(mask := self.arrays[0]):
-            done = 0
+            done, shape, offsets = 0, None, None
             for box in _boxes(mask.shape):
                 line, steps, first = _as_one_axis(view[(*BEFORE[axis], *box)], axis, count)
-                if steps == dense_strides((own := mask[box]).shape, 1):
-                    indices = np.flatnonzero(own)
-                else:
-                    indices = _offsets(own.nonzero(), own.shape, steps, first, line.shape[axis])
+                indices = true_positions(own := mask[box])
+                if own.shape != shape:  # Boxes of one shape have their items at the same offsets.
+                    shape, offsets = own.shape, None
+                    if steps != dense_strides(shape, 1):
+                        every = np.indices(shape, sparse=True)
+                        offsets = _offsets(every, shape, steps, first, line.shape[axis]).ravel()
+                indices = indices if offsets is None else offsets.take(indices)
                 yield line, indices, (slice(done, done := done + len(indices)),)
         elif view.size and 0 not in self.index_shape:
             line, steps, first = _as_one_axis(view, axis, count)
@@ -109,6 +112,16 @@ class Selection(NamedTuple):
 
 def is_mask(entry: Any) -> bool:
     return isinstance(entry, ndarray) and entry.dtype.kind == "b"
+
+
+def true_positions(mask: NDArray[Any]) -> NDArray[Any]:
+    """Return what `np.flatnonzero` does, for a mask sooner and as int32."""
+    line = mask.ravel()
+    if line.dtype.kind != "b" or len(line) >= 2**31:
+        return line.nonzero()[0]
+    table = np.empty(np.count_nonzero(line), np.int32)
+    # Another thread may have changed the mask since it was counted.
+    return table[: native.true_positions(line, table)]
 
 
 def selection_of(shape: Shape, key: tuple[Any, ...]) -> Selection:

@@ -136,6 +136,9 @@ class JaxLibrary(Library):
     def astype(self, x: Array, dtype: DType) -> Array:
         return x.astype(dtype)
 
+    def complex(self, real: Array, imaginary: Array) -> Array:
+        return jax.lax.complex(real, imaginary)
+
     def rounded(self, x: Array, dtype: DType) -> Array:
         return jax.lax.optimization_barrier(x.astype(dtype))
 

@@ -14,7 +14,7 @@ from jittensor._geometry.views import View
 from jittensor._ops import concat, copy, flip, index_select, permute, reshape, select, stack
 from jittensor_kernels import entry
 from jittensor_kernels.address import address_of
-from jittensor_kernels.conversions import conversion_for
+from jittensor_kernels.conversions import BY_MEMBERS, conversion_for
 from jittensor_kernels.cpu.threads.count import single_threaded
 from jittensor_kernels.entry.compiled_calls import (
     DESCRIPTION_HEAD,
@@ -89,9 +89,10 @@ def site_of(types: Types) -> int:
         types.dtype is not None or types.out is not None,
     )
     with contextlib.suppress(TypeError):
-        site.conversion, site.parts = conversion_for(source, types.result, 0)
-        agree = types.dtype is None or types.dtype == types.result
-        site.can_measure = agree and types.is_writable and (is_uniform or is_chosen)
+        if (conversion := conversion_for(source, types.result, 0)) is not BY_MEMBERS:
+            site.conversion, site.parts = conversion
+            agree = types.dtype is None or types.dtype == types.result
+            site.can_measure = agree and types.is_writable and (is_uniform or is_chosen)
     site.can_bind = is_uniform
     if sys.platform == "linux":
         site.madvise = ctypes.cast(ctypes.CDLL(None).madvise, ctypes.c_void_p).value or 0

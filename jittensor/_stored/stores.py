@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jittensor._arrays.members import run_by_members
 from jittensor._checks import Shape
 from jittensor._devices.device import CPU
 from jittensor._dtypes import DType
 from jittensor._geometry.axes import replaced
 from jittensor._geometry.views import View, dense_strides
 from jittensor_kernels import entry
-from jittensor_kernels.structs import SourceForm
+from jittensor_kernels.structs import Reason, SourceForm
 
 Box = tuple[slice, ...]
 """A start and a stop on each axis."""
@@ -143,7 +144,12 @@ class InMemory(Store):
 
 def copy_items(source: Any, dst: View, table: Any = None) -> View:
     """Run our kernels on memory that is checked, and that needs no paging."""
-    result: View = entry.run(source, None, None, dst, table, None, None, True)
+    try:
+        result: View = entry.run(source, None, None, dst, table, None, None, True)
+    except entry.Refusal as refusal:
+        if refusal.args[0] != Reason.BY_MEMBERS:
+            raise
+        return run_by_members(entry.run, source, dst, table)
     return result
 
 

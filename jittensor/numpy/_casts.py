@@ -1,20 +1,29 @@
 """Which of NumPy's casts the kernels do with the same result."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from jittensor._arrays.kind import Allocator
+from jittensor._call.operation import Source
 from jittensor._dtypes import DType
-from jittensor.numpy._dispatch import Array, UnsupportedError
+from jittensor.numpy._dispatch import ROW_MAJOR, Array, UnsupportedError, run
+from jittensor_kernels import entry
+from jittensor_kernels.conversions import BY_MEMBERS, conversion_for, part_of
 
-_HALF_INFINITY = 0x7C00
+_VECTORIZED = {(np.dtype("f8"), np.dtype("f4")), (np.dtype("c16"), np.dtype("c8"))}
 
 
 @functools.lru_cache(maxsize=256)
 def may_overflow(src: DType, dst: DType, casting: str) -> bool:
     """Refuse a cast that is NumPy's to do, and say whether any other can overflow a float."""
-    if not np.can_cast(src, dst, casting):  # type: ignore[arg-type]
+    # NumPy finds the length of a bare "S" from the input, and unfolds a dtype with a shape.
+    if not dst.itemsize or dst.shape or not np.can_cast(src, dst, casting):  # type: ignore[arg-type]
+        raise UnsupportedError
+    # The kernels take a pass for each member of an item, where NumPy takes one for all.
+    if conversion_for(src, dst, 0) is BY_MEMBERS:
         raise UnsupportedError
     if src == dst or (not src.names and np.can_cast(src, dst, "equiv")):
         return False
@@ -23,7 +32,7 @@ def may_overflow(src: DType, dst: DType, casting: str) -> bool:
     ):
         raise UnsupportedError
     # The kernels saturate a float that an integer cannot hold, where NumPy wraps it or warns.
-    if (src.kind == "f" and dst.kind in "iu") or (src.kind == "c" and dst.kind != "c"):
+    if src.kind == "f" and dst.kind in "iu":
         raise UnsupportedError
     if dst.kind not in "fc" or src.kind == "b":
         return False
@@ -31,20 +40,40 @@ def may_overflow(src: DType, dst: DType, casting: str) -> bool:
     return highest > float(np.finfo(dst).max)
 
 
-def before_narrowing(inputs: Iterable[Array], out: Array | None) -> None:
-    """The kernels report no underflow, and `after_narrowing` needs the inputs to survive."""
-    if np.geterr()["under"] != "ignore":
+def run_narrowing(
+    source: Source,
+    out: Array | None,
+    dtype: DType,
+    allocate: Allocator = ROW_MAJOR,
+    inputs: Sequence[Array] = (),
+) -> Any:
+    """Run a cast that may overflow. If it might have, NumPy repeats it and reports as it is told.
+
+    So the `inputs` must survive a write to `out`. The kernels also report no underflow.
+    """
+    if _is_one_loop(source, out, dtype) or np.geterr()["under"] != "ignore":
         raise UnsupportedError
     if out is not None and any(np.may_share_memory(x, out) for x in inputs):
         raise UnsupportedError
-
-
-def after_narrowing(result: Array) -> Array:
-    """An infinity may be an overflow, so have NumPy repeat the cast and report it as it is told."""
-    if result.dtype == np.float16:  # NumPy's `isinf` is slow on these.
-        infinite = result.view(np.uint16) & 0x7FFF == _HALF_INFINITY
-    else:
-        infinite = np.isinf(result)
-    if np.count_nonzero(infinite):
+    result = run(source, None, out, dtype, allocate)
+    width, magnitude, infinity = _infinity_bits(dtype)
+    if entry.has_bits(result.ravel("K"), width, magnitude, infinity):
         raise UnsupportedError
     return result
+
+
+def _is_one_loop(source: Source, out: Array | None, dtype: DType) -> bool:
+    """Say whether NumPy casts at the speed of memory, so that our search could only add time."""
+    if isinstance(source, tuple) or (source.dtype, dtype) not in _VECTORIZED:
+        return False
+    if out is None or out.flags.c_contiguous:
+        return source.flags.c_contiguous
+    return source.flags.f_contiguous and out.flags.f_contiguous
+
+
+@functools.lru_cache(maxsize=16)
+def _infinity_bits(dtype: DType) -> tuple[int, int, int]:
+    """Return the width of a dtype's floats, their bits but for the sign, and those of infinity."""
+    part = part_of(dtype)
+    sign, infinity = np.array([-0.0, np.inf], part).view(f"u{part.itemsize}").tolist()
+    return part.itemsize, ~sign, infinity

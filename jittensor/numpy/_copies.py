@@ -7,17 +7,10 @@ from numpy import empty_like, ndarray
 
 from jittensor._geometry.axes import reshaped
 from jittensor._ops.assign import assigned
-from jittensor.numpy._casts import after_narrowing, before_narrowing, may_overflow
+from jittensor.numpy._casts import may_overflow, run_narrowing
 from jittensor.numpy._dispatch import Array, UnsupportedError, destination, plain, replaces, run
 
 _ORDERS = {spelling: order for order in "CFAK" for spelling in (order, order.lower())} | {None: "C"}
-
-
-def _cast(x: Array, out: Array, casting: str, is_given: bool = False) -> Any:
-    if not may_overflow(x.dtype, out.dtype, casting):
-        return run(x, None, out)
-    before_narrowing((x,) if is_given else (), out)
-    return after_narrowing(run(x, None, out))
 
 
 def _copied(x: Any, dtype: Any, order: Any) -> Any:
@@ -25,8 +18,13 @@ def _copied(x: Any, dtype: Any, order: Any) -> Any:
     if type(x) is not ndarray or x.dtype.hasobject:
         raise UnsupportedError
     if dtype is None:
-        return run(x, None, empty_like(x, None, order))
-    return _cast(x, empty_like(x, dtype, order), "unsafe")
+        dtype, narrows = x.dtype, False
+    else:
+        dtype = np.dtype(dtype)
+        narrows = may_overflow(x.dtype, dtype, "unsafe")
+    is_row_major = order == "C" or (order == "K" and x.flags.c_contiguous)
+    out = None if is_row_major else empty_like(x, dtype, order)
+    return run_narrowing(x, out, dtype) if narrows else run(x, None, out, dtype)
 
 
 @replaces(np.copy)
@@ -36,11 +34,11 @@ def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
 
 @replaces(np.astype)
 def astype(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> Any:
-    if type(x) is not ndarray or type(copy) is not bool or device not in (None, "cpu"):
+    if dtype is None or type(copy) is not bool or device not in (None, "cpu"):
         raise UnsupportedError
-    if not copy and x.dtype == np.dtype(dtype):
+    if not copy and type(x) is ndarray and x.dtype == np.dtype(dtype):
         return x.astype(dtype, copy=False)
-    return _copied(x, _sized(dtype), "K")
+    return _copied(x, dtype, "K")
 
 
 @replaces(np.ascontiguousarray)
@@ -58,19 +56,12 @@ def asfortranarray(a: Any, dtype: Any = None) -> Any:
 
 
 def _dense(x: Any, dtype: Any, order: str) -> Any:
-    result = _copied(x, None if dtype is None else _sized(dtype), order)
+    result = _copied(x, dtype, order)
     return result if result.ndim else result[None]
 
 
 def _keeps_dtype(x: Array, dtype: Any) -> bool:
     return dtype is None or x.dtype == np.dtype(dtype)
-
-
-def _sized(dtype: Any) -> Any:
-    """NumPy finds the length of a bare "S" from the input, and unfolds a dtype with a shape."""
-    if not (dtype := np.dtype(dtype)).itemsize or dtype.shape:
-        raise UnsupportedError
-    return dtype
 
 
 @replaces(np.copyto)
@@ -82,7 +73,12 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         np.copyto(item := np.empty((), dst.dtype), src, casting)
         src = item
     src = plain(src)
-    _cast(src if src.shape == dst.shape else assigned(src, dst.shape), dst, casting, True)
+    if src.shape != dst.shape:
+        src = assigned(src, dst.shape)
+    if may_overflow(src.dtype, dst.dtype, casting):
+        run_narrowing(src, dst, dst.dtype, inputs=(src,))
+    else:
+        run(src, None, dst)
 
 
 @replaces(np.reshape)

@@ -15,6 +15,7 @@ from numpy import ndarray
 from numpy.typing import NDArray
 
 from jittensor._arrays.kind import LITERALS, Allocator
+from jittensor._arrays.members import has_gaps
 from jittensor._call.operation import Source
 from jittensor._call.refusals import recover
 from jittensor._checks import Shape
@@ -81,20 +82,9 @@ def axis_number(axis: Any, ndim: int) -> int:
 
 def destination(out: Any) -> Array:
     """Return `out`, unless writing whole items would overwrite fields that its dtype hides."""
-    if type(out) is not ndarray or (out.dtype.names and _has_gaps(out.dtype)):
+    if type(out) is not ndarray or (out.dtype.names and has_gaps(out.dtype)):
         raise UnsupportedError
     return out
-
-
-def _has_gaps(dtype: DType) -> bool:
-    if not (dtype.names and dtype.fields):
-        return False
-    end = 0
-    for field, offset, *_ in map(dtype.fields.__getitem__, dtype.names):
-        if offset != end or _has_gaps(field.base):
-            return True
-        end += field.itemsize
-    return end != dtype.itemsize
 
 
 def run(

@@ -12,7 +12,7 @@ from jittensor._call.operation import JOIN, STACK
 from jittensor._checks import Shape
 from jittensor._dtypes import DType
 from jittensor._geometry.views import BEFORE, dense_strides
-from jittensor.numpy._casts import after_narrowing, before_narrowing, may_overflow
+from jittensor.numpy._casts import may_overflow, run_narrowing
 from jittensor.numpy._dispatch import (
     ROW_MAJOR,
     Array,
@@ -57,8 +57,7 @@ def _joined(form: int, arrays: Arrays, axis: Any, out: Any, dtype: Any, casting:
     if converts:
         dtype = _result_dtype(arrays, out, dtype)
         if sum(may_overflow(each, dtype, casting) for each in {x.dtype for x in arrays}):
-            before_narrowing(arrays, out)
-            return after_narrowing(run((form, arrays, axis), None, out, dtype, allocate))
+            return run_narrowing((form, arrays, axis), out, dtype, allocate, arrays)
     return run((form, arrays, axis), None, out, dtype, allocate)
 
 

@@ -9,6 +9,7 @@ from numpy import ndarray
 from jittensor._call.operation import ALONG, PICK
 from jittensor._checks import Shape
 from jittensor._dtypes import DType
+from jittensor._geometry.selection import true_positions
 from jittensor.numpy._copies import flattened
 from jittensor.numpy._dispatch import (
     Array,
@@ -47,8 +48,9 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
 
 @replaces(np.compress)
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
-    (indices,) = plain(condition).nonzero()
-    return _taken(plain(a), indices, axis, out)
+    if (mask := plain(condition)).ndim != 1:
+        raise UnsupportedError
+    return _taken(plain(a), true_positions(mask), axis, out)
 
 
 @replaces(np.take_along_axis)

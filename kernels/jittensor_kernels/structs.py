@@ -59,6 +59,7 @@ class Known(Record):
     bytearray_type: int
     memoryview_type: int
     uint8: int
+    int64: int
     float32: int
     float64: int
     new_array: int
@@ -197,6 +198,8 @@ class Reason(enum.IntEnum):
     NEEDS_PAGING = 14
     CHANGED = 15
     """The arrays no longer agree with what was checked."""
+    BY_MEMBERS = 16
+    """No one move converts these items, but one for each of their members will."""
 
 
 ALIGNMENT = 8 * WORD

@@ -95,7 +95,7 @@ def test_a_bad_call_writes_nothing(device, error, message, function, args, optio
         (TypeError, "objects", lambda: jt.Tensor(np.zeros(1, [("a", "O")]))),
         (TypeError, "not an array", lambda: jt.copy(None)),
         (TypeError, "mask", lambda: jt.copy(np.ma.array([1]))),
-        (TypeError, "complex64", lambda: jt.copy(arange(2), dtype="c8")),
+        (TypeError, "complex64", lambda: jt.copy(np.ones(2, "c8"), dtype="f4")),
         (TypeError, "float8", lambda: jt.copy(arange(2), dtype="float8_e4m3b11fnuz")),
         (TypeError, "dtype=", lambda: jt.copy(arange(2), scale=2)),
         (TypeError, "writable array", lambda: jt.copy(arange(2), out=[0, 0])),

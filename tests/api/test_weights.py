@@ -113,7 +113,7 @@ _X, _BYTES = np.ones((6, 70), np.float32), np.ones((6, 35), np.uint8)
         ("real number", jt.dequantize, _BYTES, {"scale": 1j}),
         ("needs packed", jt.dequantize, _BYTES, {"scale": 1, "size": 3}),
         ("must be one of", jt.dequantize, _BYTES, {"scale": 1, "packed": "int8"}),
-        ("cannot convert", jt.dequantize, _BYTES, {"scale": 1, "dtype": "complex64"}),
+        ("choose a float", jt.dequantize, _BYTES, {"scale": 1, "dtype": "complex64"}),
         ("choose a float", jt.dequantize, _BYTES, {"scale": 1, "dtype": "int8"}),
         ("cannot quantize to", jt.quantize, _X, {"dtype": "float16", "scale": 1}),
         ("view the resulting", jt.quantize, _X, {"dtype": "float4_e2m1fn_x2", "scale": 1}),

@@ -261,3 +261,12 @@ def test_every_other_name_is_numpys():
         assert inspect.unwrap(ours) is inspect.unwrap(theirs)
         assert pickle.loads(pickle.dumps(ours)) is ours
         assert theirs.__module__.startswith("numpy")
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f2", "f4", ">f4", "c8"])
+def test_an_overflow_is_reported_wherever_it_is(dtype):
+    for at in range(0, 150, 7):
+        x = np.full(150, np.nan, "c16" if dtype == "c8" else "f8")
+        x.view("f8")[-1 - at] = 1e300 if at % 2 else -1e300
+        with pytest.warns(RuntimeWarning, match="overflow"):
+            jnp.astype(x, dtype)

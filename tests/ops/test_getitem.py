@@ -8,6 +8,7 @@ import pytest
 import jittensor as jt
 from jittensor._geometry import selection
 from tests.api.support import arange, noise, peak_memory, same
+from tests.engine.moves import fenced
 from tests.ops.keys import assigned, random_case
 
 
@@ -232,3 +233,13 @@ def test_a_lone_item_formats_as_a_number(device):
     t = device.tensor(np.float32([2.5, 1]))
     assert f"{t[0]:.2f} {t[1]}" == "2.50 1.0"
     assert f"{t}" == str(t)
+
+
+@pytest.mark.parametrize("density", [0, 0.002, 0.3, 1])
+def test_any_byte_but_zero_is_true_in_a_mask_of_any_length(density):
+    rng = np.random.default_rng(0)
+    for size in [*range(0, 200, 7), 5000]:
+        mask = (rng.integers(1, 256, size, "u1") * (rng.random(size) < density)).view(bool)
+        guarded = fenced(size + 1, at_end=True)[1:].view(bool)
+        guarded.view("u1")[:] = mask.view("u1")
+        same(jt.getitem(arange(size), guarded), arange(size)[mask])

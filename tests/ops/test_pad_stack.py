@@ -1,9 +1,10 @@
 """`jt.pad_stack`."""
 
+import numpy as np
 import pytest
 
 import jittensor as jt
-from tests.api.support import arange
+from tests.api.support import arange, same
 
 
 def test_an_empty_list_takes_the_dtype_of_the_other_inputs():
@@ -31,3 +32,10 @@ X = arange(2, 3)
 def test_errors_name_their_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("odd", [5, -(2**63), 2**63, True, 0.5, np.int8(3)])
+def test_lists_have_the_dtype_that_numpy_gives_them(odd):
+    rows = [[odd, 7], [odd, 1, 2]]
+    dtype = np.uint64 if odd == 2**63 else np.array(rows[0]).dtype
+    same(jt.pad_stack(rows), np.array([[odd, 7, 0], [odd, 1, 2]], dtype))

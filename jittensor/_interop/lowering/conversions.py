@@ -6,7 +6,7 @@ import numpy as np
 
 from jittensor._dtypes import DType, as_dtype, number_of
 from jittensor._interop.lowering.library import BOOL, FLOAT32, FLOAT64, INT64, Array, Library
-from jittensor_kernels.conversions import conversion_for
+from jittensor_kernels.conversions import conversion_for, part_of
 from jittensor_kernels.move import Conversion
 from jittensor_kernels.number import MINIFLOATS, Number
 
@@ -26,7 +26,7 @@ _FLOAT16 = np.dtype(np.float16)
 
 def arithmetic(src: DType, dst: DType) -> DType:
     """Return the dtype in which scale and bias are applied."""
-    return np.dtype(Conversion(src.name, dst.name).arithmetic)
+    return np.dtype(Conversion(part_of(src).name, part_of(dst).name).arithmetic)
 
 
 def is_integer(dtype: DType) -> bool:
@@ -35,7 +35,12 @@ def is_integer(dtype: DType) -> bool:
 
 
 def converted(lib: Library, x: Array, dtype: DType, pair: Pair | WholePair | None) -> Array:
-    conversion_for(as_dtype(x.dtype), dtype, 0 if pair is None else 2)
+    conversion_for(own := as_dtype(x.dtype), dtype, 0 if pair is None else 2)
+    if dtype.kind == "c" and (pair is not None or own.kind != "c"):
+        real = converted(lib, x.real if own.kind == "c" else x, part_of(dtype), pair)
+        if own.kind != "c":
+            return lib.complex(real, lib.xp.zeros_like(real))
+        return lib.complex(real, converted(lib, x.imag, part_of(dtype), pair and (pair[0], None)))
     if isinstance(pair, WholePair):
         return _exactly_scaled(lib, x, dtype, pair)
     if pair is not None:

@@ -40,6 +40,9 @@ class Library(abc.ABC):
     def astype(self, x: Array, dtype: DType) -> Array: ...
 
     @abc.abstractmethod
+    def complex(self, real: Array, imaginary: Array) -> Array: ...
+
+    @abc.abstractmethod
     def rounded(self, x: Array, dtype: DType) -> Array:
         """As `astype` to a float, in a way that no compiler skips between fused steps."""
 

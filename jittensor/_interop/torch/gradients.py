@@ -39,7 +39,9 @@ def _backward(kept: Any, gradient: Any, needed: Sequence[bool]) -> tuple[Any, ..
     request = new_tuple(Request, (operation, None, args, None, gradient.dtype, scaling))
     if gradient.layout is not torch.strided:
         gradient = gradient.to_dense()
-    if torch.is_grad_enabled() or kind_of(gradient).is_tracked(gradient):
+    # Our kernels never drop an imaginary part, which a real input's gradient has to.
+    drops_part = gradient.is_complex() and (scaling or any(x.dtype.kind != "c" for x in inputs))
+    if drops_part or torch.is_grad_enabled() or kind_of(gradient).is_tracked(gradient):
         return None, *_by_pytorch(request, inputs, gradient, needed[1:])
     return None, *reversed_call(request, inputs, gradient)
 

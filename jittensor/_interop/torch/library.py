@@ -38,6 +38,9 @@ class TorchLibrary(Library):
         own = torch_dtype(dtype)
         return x if x.dtype is own else x.to(own)
 
+    def complex(self, real: Array, imaginary: Array) -> Array:
+        return torch.complex(real, imaginary)
+
     def rounded(self, x: Array, dtype: DType) -> Array:
         return self.astype(x, dtype)
 

@@ -13,10 +13,9 @@ from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.kernel import Kernel
 from jittensor_kernels.cpu.records import VARIANTS, Family
 
-ENTRY_POINTS = {
-    name: Kernel(f"entry.native.{name}")
-    for name in ("run", "views", "pairs", "strided", "compiled", "elementwise")
-}
+_RUNNERS = "run", "compiled", "elementwise"
+_HELPERS = "views", "pairs", "strided", "has_bits", "true_positions"
+ENTRY_POINTS = {name: Kernel(f"entry.native.{name}") for name in (*_RUNNERS, *_HELPERS)}
 
 
 def catalogue(host: Host) -> Sequence[Kernel]:

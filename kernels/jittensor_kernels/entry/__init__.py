@@ -102,7 +102,7 @@ def _known() -> NDArray[np.int64]:
         "none": None,
         "false": False,
         **{f"{kind.__name__}_type": kind for kind in kinds},
-        **{name: np.dtype(name) for name in ("uint8", "float32", "float64")},
+        **{name: np.dtype(name) for name in ("uint8", "int64", "float32", "float64")},
         "refusal_type": Refusal,
         "conversion_for": conversion_for,
     }
@@ -130,7 +130,7 @@ def loaded(name: str) -> tuple[int, NDArray[np.int64]]:
 def _builtin(name: str) -> Callable[..., Any]:
     address, words = loaded(name)
     method = Words(permanent_words(4 * WORD))
-    method[0], method[2] = permanent_words(WORD), _FASTCALL
+    method[0], method[2] = permanent_words(WORD + len(name)), _FASTCALL
     ctypes.memmove(method[0], name.encode(), len(name))
     method[1] = address
     new = c_api("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
@@ -147,4 +147,5 @@ def _on_demand(name: str) -> Callable[..., Any]:
 
 
 run, views, pairs, strided = map(_on_demand, ("run", "views", "pairs", "strided"))
+has_bits, true_positions = map(_on_demand, ("has_bits", "true_positions"))
 elementwise = _on_demand("elementwise")

@@ -117,7 +117,10 @@ def _pair_count(binding: Binding) -> int:
 
 @njit
 def pass_from(binding: Binding, dtype: int) -> bool:
-    """Find how items of `dtype` become the result's. False means that an exception is set."""
+    """Find how items of `dtype` become the result's.
+
+    False means that an exception is set or, if `parts` is negative, that they go by members.
+    """
     arguments = Words(argument_space())
     arguments[0], arguments[1] = dtype, binding.dtype
     pairs = binding.pairs
@@ -130,6 +133,8 @@ def pass_from(binding: Binding, dtype: int) -> bool:
     binding.conversion = integer_value(entries(found)[0])
     binding.parts = integer_value(entries(found)[1])
     decref(found)
+    if binding.parts < 0:
+        return False
     if binding.conversion >> PAIR_SHIFT & 0xFF == WORD and not binding.narrow_pairs:
         count = _pair_count(binding)
         binding.narrow_pairs = reserve_bytes(binding, count * WORD)

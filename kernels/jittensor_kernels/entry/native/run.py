@@ -187,7 +187,7 @@ def _choose_dtype(attempt: Attempt, given: Arguments) -> Reason:
         dtype = array(attempt.inputs[number]).dtype
         converts = dtype != attempt.dtype or attempt.pairs.address != 0
         if converts and dtype != attempt.passed_dtype and not pass_from(attempt, dtype):
-            return Reason.RAISED
+            return Reason.BY_MEMBERS if attempt.parts < 0 else Reason.RAISED
     return Reason.NONE
 
 
@@ -284,6 +284,7 @@ def _attempt(attempt: Attempt, given: Arguments) -> Reason:
         reason = _make_result(attempt, given)
     if reason == Reason.NONE:
         reason = _bind(attempt, given, coef_index)
+        reason = Reason.CHANGED if attempt.parts < 0 else reason
     return _start(attempt, given.queue) if reason == Reason.NONE else reason
 
 

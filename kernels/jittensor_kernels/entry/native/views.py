@@ -1,6 +1,7 @@
 """`views(x, exchange, is_tuple)`: arrays as NumPy's, or None if one needs a closer look.
 
-`exchange` is the address of an `Exchange`, or 0 to take only a tuple of NumPy's own.
+`exchange` is the address of an `Exchange`. With 0, only a tuple is taken: of NumPy's own arrays,
+or else of flat lists of Python's integers, which become int64.
 """
 
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.simd.memory import stack_space
 from jittensor_kernels.entry.native.objects import (
+    array,
+    as_tuple,
     call_for_int,
     clear_error,
     count_of,
@@ -18,6 +21,7 @@ from jittensor_kernels.entry.native.objects import (
     kept,
     known_of,
     length,
+    new_array,
     new_tuple,
     new_view,
     span,
@@ -29,8 +33,9 @@ from jittensor_kernels.structs import MAX_RANK, WRITEABLE, DLTensorStruct, Excha
 DLPACK_CPU = DLPACK_UNSIGNED = 1
 
 attribute = c_function("PyObject_GetAttr")
+checked_value = c_function("PyLong_AsLongLongAndOverflow")
 tensor_space = stack_space(DLTensorStruct.nbytes)
-axis_space = stack_space(MAX_RANK * WORD)
+axis_space, word_space = stack_space(MAX_RANK * WORD), stack_space(WORD)
 
 
 @njit
@@ -81,6 +86,28 @@ def _view(known: Known, exchange: Exchange, x: int) -> int:
     )
 
 
+@njit
+def _integers(known: Known, x: int) -> int:
+    """Return a list of integers as a new array, or 0. NumPy takes several times as long."""
+    items = as_tuple(x) if type_of(x) == known.list_type else 0
+    if not items:
+        return 0
+    shape, failed = Words(word_space()), Words(word_space())
+    shape[0], failed[0] = length(items), 0
+    # An empty list has no dtype of its own.
+    result = new_array(known, known.int64, 1, shape) if length(items) else 0
+    for number in range(length(items) if result else 0):
+        item = entries(items)[number]
+        if type_of(item) == known.int_type:
+            Words(array(result).data)[number] = checked_value(item, failed)
+        if type_of(item) != known.int_type or failed[0]:
+            decref(result)
+            result = 0
+            break
+    decref(items)
+    return result
+
+
 @njit_inline
 def _is_watched(exchange: Exchange) -> bool:
     for number in range(length(exchange.watches)):
@@ -96,8 +123,10 @@ def _is_watched(exchange: Exchange) -> bool:
 def _views(known: Known, exchange: Exchange, arrays: int) -> int:
     result = new_tuple(length(arrays))
     for number in range(length(arrays) if result else 0):
-        entries(result)[number] = _view(known, exchange, entries(arrays)[number])
-        if not entries(result)[number]:
+        x = entries(arrays)[number]
+        view = _view(known, exchange, x) if exchange.address else _integers(known, x)
+        entries(result)[number] = view
+        if not view:
             decref(result)
             return 0
     return result
@@ -108,11 +137,13 @@ def views(bound: int, arguments: Words, _: int) -> int:
     known, x, exchange = known_of(bound), arguments[0], Exchange(integer_value(arguments[1]))
     is_tuple, result = arguments[2] != known.false, 0
     if not exchange.address:
+        are_arrays = True
         for number in range(length(x) if is_tuple else 0):
-            if type_of(entries(x)[number]) != known.ndarray_type:
-                return kept(known.none)
-        return kept(x if is_tuple else known.none)
-    if not _is_watched(exchange):
+            are_arrays &= type_of(entries(x)[number]) == known.ndarray_type
+        if are_arrays:
+            return kept(x if is_tuple else known.none)
+        result = _views(known, exchange, x)
+    elif not _is_watched(exchange):
         result = _views(known, exchange, x) if is_tuple else _view(known, exchange, x)
     if result:
         return result
