@@ -41,7 +41,7 @@ def _trial(
     setups: dict[str, Callable[[], Action]], right: Array, nbytes: int, baseline: str | None = None
 ) -> Trial:
     def calls(contender: str) -> list[Action]:
-        if contender == "copy":
+        if contender == baseline == "copy":
             return cpu.contiguous_copies(nbytes // 2, allocates=False)
         return [setups[contender]()] if contender in setups else []
 
