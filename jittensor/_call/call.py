@@ -12,6 +12,7 @@ from jittensor._arrays.kinds import kind_of, known_kinds
 from jittensor._arrays.meanings import check_no_palette, check_one_unit
 from jittensor._arrays.streams import Queue
 from jittensor._arrays.transfer import argument_values, tracked_entry
+from jittensor._call.hidden_fields import hides_fields, run_by_fields
 from jittensor._call.operation import PIECES, Operation
 from jittensor._call.refusals import recover
 from jittensor._call.scaling import Scaling, Shift, TrackedScaling, scaling_table
@@ -88,6 +89,8 @@ def call(
     source, shape, tag = operation.recipe(view, tag, args)
     if kind is not None and out is not None:
         dst = _destination(out, device, tag, queue)
+    if dst is not None and dst.dtype.names and hides_fields(dst):
+        run = functools.partial(run_by_fields, operation.run)
     try:
         result = run(source, shape, dtype, dst, table, allocate, queue, None)
     except Refusal as refusal:

@@ -11,6 +11,7 @@ from jittensor._arrays.meanings import bare
 from jittensor._arrays.operand import Operand, new_operand, of_ndarray
 from jittensor._arrays.transfer import host_values, on_host
 from jittensor._call.call import Request, call
+from jittensor._call.hidden_fields import hides_fields
 from jittensor._call.inference import infer, settled
 from jittensor._call.paging import bare_table
 from jittensor._call.scaling import Scaling, TrackedScaling, scaling_table
@@ -173,6 +174,8 @@ def _streamed(request: Request, is_stored: bool) -> Any:
     whole = _geometry(out) if is_stored else None
     result, (operand,) = _checked(request._replace(out=whole) if is_stored else request)
     if operand.device is not CPU or (result.tag and result.tag.blocked_sizes):
+        return None
+    if out is not None and not is_stored and hides_fields(kind_of(out).destination(out).view):
         return None
     source, table = _source_of(request, [operand], result.view.dtype)
     view = source[1] if isinstance(source, tuple) else source

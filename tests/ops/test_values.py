@@ -115,3 +115,29 @@ def test_a_value_keeps_its_sign_in_a_wider_field(device, dtype, wider):
     x = np.arange(256, dtype=np.uint8).view(dtype)
     back = jt.unpack(jt.pack(device.put(x), 4), wider)
     assert device.fetch(back).tolist() == x.tolist()
+
+
+@pytest.mark.parametrize("align", [False, True])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, out: jt.copy(x, out=out),
+        lambda x, out: jt.flip(x[::-1], 0, out=jt.Tensor(out)),
+        lambda x, out: jt.concat([x[:1], x[1:]], out=out),
+        lambda x, out: jt.index_copy(out, 0, [2, 1, 0], x[::-1]),
+        lambda x, out: jt.setitem(jt.setitem(out, [0, 2], x[::2]), 1, x[1]),
+        lambda x, out: jt.Tensor(out).__setitem__(..., x),
+        lambda x, out: jt.numpy.copyto(out, x),
+        lambda x, out: jt.numpy.concatenate([x], out=out),
+        lambda x, out: jt.numpy.take(x, [0, 1, 2], out=out),
+    ],
+)
+def test_a_view_of_some_fields_keeps_the_others(write, align):
+    record = np.dtype([("a", "u1"), ("b", "u1"), ("c", "f8", 2)], align)
+    x, out = np.array([(n, 1, [n, -n]) for n in (4, 5, 6)], record), np.full(3, 9, record)
+    write(x[["a", "c"]], out[["a", "c"]])
+    x["b"] = 9
+    assert (out == x).all()
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        write(x[["a", "c"]], out[["a", "c"]])

@@ -120,6 +120,13 @@ def test_a_store_may_keep_the_memory_that_it_is_given():
         same(write(out)[::2], values[::2])
 
 
+def test_a_view_of_some_fields_keeps_the_others(stored):
+    out = np.full(2, 9, "i2,i2,i2")
+    some = out[["f0", "f2"]]
+    jt.index_select(stored("contiguous", np.ones(3, some.dtype)), 0, [2, 0], out=some)
+    assert out.tolist() == [(1, 9, 1)] * 2
+
+
 def test_other_kinds_of_array_and_plans_are_written_to_a_dataset(stored):
     values, out = arange(3, 4), stored("hdf5", np.zeros((4, 3)), (2, 2))
     for write in [
