@@ -65,13 +65,27 @@ def _with_every_bit(array: NDArray[Any], given: Any) -> NDArray[Any]:
 
 def check_same_dims(arrays: Iterable[Any]) -> None:
     """Refuse to join xarray's arrays if their axes have different names."""
-    named = [x.dims for x in arrays if hasattr(type(x), "get_axis_num")]
+    named = [x.dims for x in arrays if _has_dims(x)]
     for dims in named[1:]:
         if dims != named[0]:
             raise ValueError(
                 f"one array has the dimensions {named[0]} and another has {dims}: "
                 "transpose or rename them to agree, or pass their .data"
             )
+
+
+def check_dims_order(arrays: Iterable[Any], dims: tuple[Any, ...]) -> None:
+    """Refuse an array of xarray's that has some of these dimensions in another order."""
+    for x in filter(_has_dims, arrays):
+        if [name for name in x.dims if name in dims] != [name for name in dims if name in x.dims]:
+            raise ValueError(
+                f"an array has the dimensions {x.dims}, where the call has {dims}: "
+                "transpose it to agree, or pass its .data"
+            )
+
+
+def _has_dims(x: Any) -> bool:
+    return hasattr(type(x), "get_axis_num")
 
 
 def check_nothing_hidden(x: Any) -> None:

@@ -9,7 +9,7 @@ from numpy.exceptions import AxisError
 
 from jittensor._arrays.kind import LITERALS, Kind
 from jittensor._arrays.kinds import kind_of
-from jittensor._arrays.meanings import check_same_dims
+from jittensor._arrays.meanings import check_dims_order, check_same_dims
 from jittensor._arrays.operand import Operand
 from jittensor._call.call import Request, call
 from jittensor._checks import SETS, brief, per_axis
@@ -43,12 +43,12 @@ class XarrayKind(Kind):
         arrays = x if operation.takes_list else (x,)
         first = next(filter(_is_named, arrays))
         if operation.updates:
-            _check_order(arrays, first.dims)
+            check_dims_order(arrays, first.dims)
         else:
             check_same_dims(arrays)
         dims = first.dims
         if operation.name not in _OWN_NAMES and not any(operation.fixed_tag or ()):
-            _check_order(args if isinstance(args, tuple) else (), dims)
+            check_dims_order(args if isinstance(args, tuple) else (), dims)
             args = _numbered(args, dims, operation.name not in _OTHER_TEXT)
             if scaling is not None and isinstance(scaling.dim, str):
                 scaling = scaling._replace(dim=_axis(scaling.dim, arrays[-1], dims))
@@ -56,7 +56,7 @@ class XarrayKind(Kind):
             args = permutation(args, first.shape, *operation.fixed_tag or ())
             dims = tuple([dims[axis] for axis in args])
         if operation.name not in _OWN_NAMES:
-            _check_order((out,), dims)
+            check_dims_order((out,), dims)
 
         # Dask would refuse `out`, so there its array is read as a dataset is.
         inner = tuple([_inside(each, out is not None and not operation.updates) for each in arrays])
@@ -111,17 +111,6 @@ def _inside(x: Any, reads_now: bool = False) -> Any:
         return x
     is_unread = reads_now if x.chunks else not getattr(x, "_in_memory", True)
     return _Unread(x) if is_unread and x.ndim and x.size else x.data
-
-
-def _check_order(others: Any, dims: tuple[Any, ...]) -> None:
-    """Refuse an array that has some of these dimensions in another order."""
-    for other in filter(_is_named, others):
-        shared = [name for name in other.dims if name in dims]
-        if shared != [name for name in dims if name in shared]:
-            raise ValueError(
-                f"an array has the dimensions {other.dims}, where the call has {dims}: "
-                "transpose it to agree, or pass its .data"
-            )
 
 
 def _widest(arrays: list[Any]) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 from numpy import ndarray
 
 from jittensor._annotations import Axis, DTypeLike, Indices, Numbers
+from jittensor._arrays.meanings import check_dims_order
 from jittensor._call.call import call
 from jittensor._call.indices import routed_indices
 from jittensor._call.operation import ALONG, Operation, Recipe
@@ -52,6 +53,7 @@ def take_along_dim(
     scaling = None if scale is bias is scale_dim is None else scaling_of(scale, bias, scale_dim)
     route = call
     if type(indices) is not ndarray:
+        check_dims_order((indices,), getattr(x, "dims", ()))
         indices, route = routed_indices(indices, scaling, x)
     return route(TAKE_ALONG_DIM, x, (indices, dim), out, dtype, scaling)
 

@@ -68,6 +68,7 @@ def test_a_dask_array_inside_stays_lazy(a):
         lambda a: jt.copy(a, out=a.T.copy()),
         lambda a: jt.index_copy(a, 0, [0, 1, 2], a.T),
         lambda a: jt.quantize(a, "int8", scale=a.T),
+        lambda a: jt.take_along_dim(a, a.argsort().T, "edge"),
     ],
 )
 def test_dimensions_must_agree(a, use):
