@@ -55,7 +55,7 @@ def bands(count: int, most: int) -> Iterator[slice]:
 
 def float_dtype(name: str, dtype: Any, out: object) -> DType:
     """Return the dtype of a reader's result."""
-    own = None if out is None else kind_of(out).destination(out).view.dtype
+    own = None if out is None else _outline_of_out(out).dtype
     chosen = as_dtype(dtype) if dtype is not None else np.dtype(np.float32) if own is None else own
     if own is not None and own != chosen:
         raise out_dtype_error(chosen, own)
@@ -64,8 +64,13 @@ def float_dtype(name: str, dtype: Any, out: object) -> DType:
     return chosen
 
 
+def _outline_of_out(out: object) -> View:
+    return outline(out) if kind_of(out).is_stored(out) else kind_of(out).destination(out).view
+
+
 def result_of(steps: Steps, arrays: Sequence[Any], shape: Shape, dtype: DType, out: Any) -> Any:
     """Return `out`, or a new array of the first array's kind."""
+    arrays = [x.data if kind_of(x).is_wrapper else x for x in arrays]
     da = sys.modules.get("dask.array")
     if da and isinstance(arrays[0], da.Array):
         if out is not None:
@@ -82,16 +87,17 @@ def result_of(steps: Steps, arrays: Sequence[Any], shape: Shape, dtype: DType, o
         _fill(steps, Operand(view, None, first.device, owner), inputs)
         return kind.result(view, None, first.device, arrays[0])
 
-    target = kind_of(out).destination(out)
-    check_one_device(first.device.name, target.device.name)
-    if target.view.shape != shape:
-        raise out_shape_error(target.view.shape, shape)
-    is_shared = overwrites(target.view, tuple([kind_of(x).describe(x).view for x in inputs]))
-    if is_shared or not target.view.flags.c_contiguous:
-        return copy(result_of(steps, inputs, shape, dtype, None), out=out)
-    _fill(steps, target, inputs)
-    kind_of(out).written(out)
-    return out
+    if (own := _outline_of_out(out).shape) != shape:
+        raise out_shape_error(own, shape)
+    if not kind_of(out).is_stored(out):
+        target = kind_of(out).destination(out)
+        check_one_device(first.device.name, target.device.name)
+        views = tuple([kind_of(x).describe(x).view for x in inputs])
+        if target.view.flags.c_contiguous and not overwrites(target.view, views):
+            _fill(steps, target, inputs)
+            kind_of(out).written(out)
+            return out
+    return copy(result_of(steps, inputs, shape, dtype, None), out=out)
 
 
 def _fill(steps: Steps, result: Operand, inputs: Sequence[Tensor]) -> None:

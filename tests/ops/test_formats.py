@@ -178,6 +178,17 @@ def test_any_out_is_filled(name):
         function(x, *rest, dtype="int8")
 
 
+def test_xarray_stays_lazy_and_a_dataset_is_written():
+    xr, da, zarr = map(pytest.importorskip, ("xarray", "dask.array", "zarr"))
+    expected = weights.from_gguf(_BYTES, "Q4_0")
+    lazy = weights.from_gguf(xr.DataArray(_BYTES).chunk(4), "Q4_0")
+    assert isinstance(lazy, da.Array)
+    same_bits(lazy.compute(), expected)
+    out = zarr.create_array({}, shape=expected.shape, dtype="f4")
+    assert weights.from_gguf(_BYTES, "Q4_0", out=out) is out
+    same_bits(out[...], expected)
+
+
 def test_empty_tensors():
     assert weights.from_gguf(np.zeros((0, 34), np.uint8), "q8_0").shape == (0, 32)
     assert weights.to_gguf(np.zeros((3, 0)), "Q4_0").shape == (3, 0)
