@@ -18,6 +18,7 @@ from jittensor._call.call import Request
 from jittensor._checks import MismatchError, Shape
 from jittensor._devices.device import CPU, Device
 from jittensor._dtypes import DType, as_dtype
+from jittensor._geometry.axes import replaced
 from jittensor._geometry.tags import Tag
 from jittensor._geometry.views import BEFORE, View, shape_only
 from jittensor._interop.lowering.calls import check_untagged, lowered, result_dtype
@@ -179,7 +180,8 @@ class JaxLibrary(Library):
 
     def windows(self, x: Array, axis: int, size: int, step: int) -> Array:
         starts = jnp.arange(0, x.shape[axis] - size + 1, step)
-        return jnp.moveaxis(self.take(x, axis, starts[:, None] + jnp.arange(size)), axis + 1, -1)
+        taken = self.take(x, axis, (starts[:, None] + jnp.arange(size)).ravel())
+        return jnp.moveaxis(taken.reshape(replaced(x.shape, axis, len(starts), size)), axis + 1, -1)
 
     def pad(self, x: Array, widths: Sequence[tuple[int, int]], value: float = 0) -> Array:
         return jax.lax.pad(x, jnp.asarray(value, x.dtype), [(*pair, 0) for pair in widths])

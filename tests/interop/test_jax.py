@@ -102,3 +102,7 @@ def test_conversions_and_codes_are_the_kernels(src):
 def test_what_a_trace_cannot_do_is_refused(call, message):
     with pytest.raises(TypeError, match=message):
         jax.jit(call)(jnp.ones((2, 2)))
+
+
+def test_an_empty_axis_has_one_empty_window():
+    assert jax.eval_shape(lambda x: jt.unfold(x, 0, 0, 1), jnp.ones(0)).shape == (1, 0)
