@@ -64,6 +64,8 @@ class DatasetKind(UnknownKind):
     def defer(self, request: Request) -> Any:
         """Stream a call that reads or writes a dataset, or else make it on whole arrays."""
         operation, x, args, out, dtype, scaling = request
+        for each in filter(_is_unread, (*(x if operation.takes_list else (x,)), out)):
+            _check_is_array(each)
         is_stored = out is not None and kind_of(out).is_stored(out)
         if is_stored:
             check_writable(out)
@@ -118,6 +120,17 @@ def _has_memory(x: Any) -> bool:
 
 def _is_unread(x: Any) -> bool:
     return isinstance(kind_of(x), DatasetKind) and not _has_memory(x)
+
+
+def _check_is_array(x: Any) -> None:
+    """HDF5 has two kinds of dataset that no array is like."""
+    if x.shape is None:
+        raise TypeError("this dataset has no shape, and so holds nothing to read or write")
+    if getattr(x.dtype, "subdtype", None):
+        raise TypeError(
+            f"each item of this dataset is an array, {x.dtype}: read it with [...], or store it "
+            "with those axes as its own"
+        )
 
 
 def _geometry(x: Any) -> View:

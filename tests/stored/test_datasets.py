@@ -164,6 +164,16 @@ def test_what_cannot_work_is_refused_before_any_reading(stored, touched, kind):
     assert not any(touched)
 
 
+def test_a_dataset_that_is_no_array_is_refused(tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        nested, null = file.create_dataset("a", (2,), "3f4"), file.create_dataset("b", None, "f4")
+        for x, message in (nested, "each item of this dataset is an array"), (null, "no shape"):
+            with pytest.raises(TypeError, match=message):
+                jt.copy(x)
+            with pytest.raises(TypeError, match=message):
+                jt.copy(np.ones((2, 3), "f4"), out=x)
+
+
 def test_a_read_only_dataset_is_refused(stored, tmp_path):
     with h5py.File(tmp_path / "x.h5", "w") as file:
         file["x"] = arange(4)
