@@ -91,7 +91,6 @@ track_in_place = _benchmark("in_place", rivals=("numpy", "fastremap", in_place.C
 track_autograd = _benchmark("autograd", rivals=("torch",))
 track_weights = _benchmark("weights", rivals=("numpy", "torch", "gguf", "copy"))
 track_numpy = _benchmark("numpy", rivals=("numpy",))
-track_numpy_small = _benchmark("numpy_small", rivals=("numpy",))
 track_numba = _benchmark(
     "numba", rivals=("numpy", "torch", "numexpr", "numba", numba_jobs.FROM_PYTHON, "copy")
 )

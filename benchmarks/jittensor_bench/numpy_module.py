@@ -1,4 +1,4 @@
-"""The functions of `jittensor.numpy`, beside NumPy's own on the same arguments."""
+"""Beside NumPy: each function of `jittensor.numpy`, any index, and a ragged batch of lists."""
 
 import importlib
 from collections.abc import Callable
@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+import jittensor as jt
 from jittensor_bench import data
 from jittensor_bench.data import Array
 from jittensor_bench.measure import OURS
 from jittensor_bench.timing import Action, Trial
 
+Shape = tuple[int, ...]
+
 MODULES = {OURS: "jittensor.numpy", "numpy": "numpy"}
-SIDES = {"numpy": {"_1mb": 300, "_16mb": 1200}, "numpy_small": {"": 4}}
-"""The height and width of each suite's image, which has three channels of float32."""
+SIDES = {"small": 4, "1mb": 300, "16mb": 1200}
+"""The height and width of the functions' image, which has three channels of float32."""
 
 
 def _indices(count: int) -> Array:
@@ -60,12 +63,71 @@ CASES: dict[str, Callable[[Array], tuple[Any, ...]]] = {
 """The arguments of each case, whose name starts with that of its function."""
 
 
-def trials(suite: str, scale: float) -> dict[str, Callable[[], Trial]]:
-    return {
-        name + suffix: partial(_trial, name, max(4, round(side * scale**0.5)))
-        for suffix, side in SIDES[suite].items()
+Draw = np.random.Generator
+
+KEYS: dict[str, tuple[Shape, Callable[[Draw, Shape], Any]]] = {
+    "stations": (
+        (365, 180, 360),
+        lambda draw, shape: (slice(None), *[draw.integers(n, size=5000) for n in shape[1:]]),
+    ),
+    "mask": ((365, 180, 360), lambda draw, shape: draw.random(shape, np.float32) < 0.3),
+    "sparse_mask": ((365, 180, 360), lambda draw, shape: draw.random(shape, np.float32) < 0.001),
+    "mask_of_rows": ((2_000_000, 3), lambda draw, shape: draw.random(shape[0]) < 0.3),
+    "ix": (
+        (4000, 4000),
+        lambda draw, shape: np.ix_(*[draw.integers(n, size=n // 2) for n in shape]),
+    ),
+}
+"""The shape of an array of float32, and what draws a key for it."""
+
+
+def trials(scale: float) -> dict[str, Callable[[], Trial]]:
+    found: dict[str, Callable[[], Trial]] = {
+        f"{name}_{size}": partial(_trial, name, max(4, round(side * scale**0.5)))
+        for size, side in SIDES.items()
         for name in CASES
     }
+    found |= {f"getitem-{name}": partial(_getitem, name, scale) for name in KEYS}
+    return found | {"setitem-mask": partial(_setitem, scale), "pad_stack-lists": _token_lists}
+
+
+def _array_and_key(name: str, scale: float) -> tuple[Array, Any]:
+    (first, *others), key_for = KEYS[name]
+    shape = max(2, round(first * scale)), *others
+    return data.random_array(shape, "float32"), key_for(np.random.default_rng(0), shape)
+
+
+def _beside(ours: Action, numpys: Action) -> Trial:
+    expected, calls = np.copy(numpys()), {OURS: [ours], "numpy": [numpys]}
+    return Trial(lambda name: calls.get(name, []), lambda call: np.array_equal(call(), expected))
+
+
+def _getitem(name: str, scale: float) -> Trial:
+    x, key = _array_and_key(name, scale)
+    return _beside(partial(jt.getitem, x, key), lambda: x[key])
+
+
+def _setitem(scale: float) -> Trial:
+    x, mask = _array_and_key("mask", scale)
+
+    def assign() -> Array:
+        x[mask] = 0
+        return x
+
+    return _beside(partial(jt.setitem, x.copy(), mask, 0), assign)
+
+
+def _token_lists() -> Trial:
+    draw = np.random.default_rng(0)
+    rows = [draw.integers(50_000, size=n).tolist() for n in draw.integers(16, 256, 32)]
+
+    def loop() -> Array:
+        batch = np.zeros((len(rows), max(map(len, rows))), np.int64)
+        for number, row in enumerate(rows):
+            batch[number, : len(row)] = row
+        return batch
+
+    return _beside(partial(jt.pad_stack, rows), loop)
 
 
 def _trial(name: str, side: int) -> Trial:

@@ -86,8 +86,7 @@ SUITES = {
     ),
     "moves": Suite("scatter, ragged batches, roll, repeats, windows", PairedTable, ARRAY_LIBRARIES),
     "joins": Suite("concat and stack of 10 to 100,000 inputs", PairedTable, ARRAY_LIBRARIES),
-    "numpy": Suite("each function of jittensor.numpy, on 1 MB and on 16 MB", TimeTable, ("numpy",)),
-    "numpy_small": Suite("each function of jittensor.numpy, on a few items", TimeTable, ("numpy",)),
+    "numpy": Suite("each function of jittensor.numpy, and any index", TimeTable, ("numpy",)),
     "numba": Suite(
         "our calls inside njit, and a user's function fused into a move",
         TimeTable,
@@ -204,8 +203,8 @@ def trials(suite: str, settings: Settings) -> dict[str, Callable[[], Trial]]:
             "startup_import": latency.import_only,
             "startup_one_permute": partial(latency.first_permute, scale),
         }
-    if suite in numpy_module.SIDES:
-        return numpy_module.trials(suite, scale)
+    if suite == "numpy":
+        return numpy_module.trials(scale)
     if suite == "numba":
         return {name: partial(make, scale) for name, make in numba_jobs.CASES.items()}
     if suite == "autograd":

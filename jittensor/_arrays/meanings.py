@@ -65,7 +65,7 @@ def _with_every_bit(array: NDArray[Any], given: Any) -> NDArray[Any]:
 
 def check_same_dims(arrays: Iterable[Any]) -> None:
     """Refuse to join xarray's arrays if their axes have different names."""
-    named = [x.dims for x in arrays if _has_dims(x)]
+    named = [x.dims for x in arrays if has_dims(x)]
     for dims in named[1:]:
         if dims != named[0]:
             raise ValueError(
@@ -76,7 +76,7 @@ def check_same_dims(arrays: Iterable[Any]) -> None:
 
 def check_dims_order(arrays: Iterable[Any], dims: tuple[Any, ...]) -> None:
     """Refuse an array of xarray's that has some of these dimensions in another order."""
-    for x in filter(_has_dims, arrays):
+    for x in filter(has_dims, arrays):
         if [name for name in x.dims if name in dims] != [name for name in dims if name in x.dims]:
             raise ValueError(
                 f"an array has the dimensions {x.dims}, where the call has {dims}: "
@@ -84,7 +84,7 @@ def check_dims_order(arrays: Iterable[Any], dims: tuple[Any, ...]) -> None:
             )
 
 
-def _has_dims(x: Any) -> bool:
+def has_dims(x: Any) -> bool:
     return hasattr(type(x), "get_axis_num")
 
 

@@ -6,18 +6,39 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from jittensor._arrays.meanings import check_dims_order, has_dims
 from jittensor._arrays.transfer import argument_values
 from jittensor._call.call import call, call_tracked
 from jittensor._checks import SYMBOLS, brief, integer
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.indexing import IndexTypeError, is_basic_entry
+from jittensor._geometry.selection import axes_taken, is_mask
 
 
-def routed_key(key: Any) -> tuple[tuple[Any, ...], Callable[..., Any]]:
+def routed_key(key: Any, x: object = None) -> tuple[tuple[Any, ...], Callable[..., Any]]:
     """Return a key's entries, each array on the host or else tracked, and the route of its call."""
-    entries = tuple(map(_entry, key if isinstance(key, tuple) else (key,)))
+    given = key if isinstance(key, tuple) else (key,)
+    entries = tuple(map(_entry, given))
+    if has_dims(x):
+        _check_names(given, entries, x.dims)  # type: ignore[attr-defined]
     is_read = all(type(each) is ndarray or is_basic_entry(each) for each in entries)
     return entries, call if is_read else call_tracked
+
+
+def _check_names(given: tuple[Any, ...], entries: tuple[Any, ...], dims: tuple[Any, ...]) -> None:
+    """A key applies by position, so refuse one where xarray's names say something else."""
+    taken = [0 if entry is None or entry is ... else axes_taken(entry) for entry in entries]
+    axis = 0
+    for named, entry, count in zip(given, entries, taken, strict=True):
+        if has_dims(named):
+            check_dims_order(given, named.dims)
+            covered = dims[axis : axis + count]
+            if is_mask(entry) and named.dims != covered and {*named.dims} & {*dims}:
+                raise ValueError(
+                    f"a mask has the dimensions {named.dims}, but lies on {covered}: "
+                    "transpose it or move it in the key to agree, or pass its .data"
+                )
+        axis += len(dims) - sum(taken) if entry is ... else count
 
 
 def _entry(given: Any) -> Any:

@@ -13,9 +13,13 @@ from jittensor._checks import Shape, check_size, position
 from jittensor._geometry.indexing import is_basic_entry, one_per_axis
 from jittensor._geometry.views import ALL, BEFORE, View, dense_strides, span
 from jittensor_kernels import entry as native
+from jittensor_kernels.cpu.host import LINE
 
 _BATCH = 2**17
-"""The most indices in one table, or mask items that one table is made from."""
+"""About the most indices in one table."""
+
+LONGEST_MASK = 2**31 - 1
+"""The positions of so many items fit in int32."""
 
 Box = tuple[Any, ...]
 """A slice for each of some axes."""
@@ -92,16 +96,8 @@ class Selection(NamedTuple):
         if self.is_one_table:
             yield view, self.arrays[0], ()
         elif is_mask(mask := self.arrays[0]):
-            done, shape, offsets = 0, None, None
-            for box in _boxes(mask.shape):
-                line, steps, first = _as_one_axis(view[(*BEFORE[axis], *box)], axis, count)
-                indices = true_positions(own := mask[box])
-                if own.shape != shape:  # Boxes of one shape have their items at the same offsets.
-                    shape, offsets = own.shape, None
-                    if steps != dense_strides(shape, 1):
-                        every = np.indices(shape, sparse=True)
-                        offsets = _offsets(every, shape, steps, first, line.shape[axis]).ravel()
-                indices = indices if offsets is None else offsets.take(indices)
+            done = 0
+            for line, indices in _mask_tables(view, axis, mask) if view.size else ():
                 yield line, indices, (slice(done, done := done + len(indices)),)
         elif view.size and 0 not in self.index_shape:
             line, steps, first = _as_one_axis(view, axis, count)
@@ -114,14 +110,30 @@ def is_mask(entry: Any) -> bool:
     return isinstance(entry, ndarray) and entry.dtype.kind == "b"
 
 
-def true_positions(mask: NDArray[Any]) -> NDArray[Any]:
-    """Return what `np.flatnonzero` does, for a mask sooner and as int32."""
-    line = mask.ravel()
-    if line.dtype.kind != "b" or len(line) >= 2**31:
-        return line.nonzero()[0]
-    table = np.empty(np.count_nonzero(line), np.int32)
-    # Another thread may have changed the mask since it was counted.
-    return table[: native.true_positions(line, table)]
+def true_positions(mask: NDArray[Any], most: int) -> NDArray[np.int32]:
+    """Return the start of what `np.flatnonzero` does: all of it, or at least `most` positions."""
+    # The last positions that fit are found one by one, so the table has room to spare.
+    table = np.empty(most + LINE, np.int32)
+    return table[: native.true_positions(mask.ravel()[:LONGEST_MASK], table)]
+
+
+def _mask_tables(view: View, axis: int, mask: NDArray[Any]) -> Iterator[tuple[View, NDArray[Any]]]:
+    """Yield views with one axis for those that a mask covers, and its true items along that."""
+    line, steps, _ = _as_one_axis(view, axis, mask.ndim)
+    if mask.flags.c_contiguous and steps == dense_strides(mask.shape, 1):
+        flat, start = mask.ravel(), 0
+        while start < len(flat):
+            indices = true_positions(flat[start:], min(_BATCH, len(flat)))
+            yield line[(*BEFORE[axis], slice(start, None))], indices
+            start += int(indices[-1]) + 1 if len(indices) > _BATCH else LONGEST_MASK
+        return
+    offsets: NDArray[Any] = np.empty(0)
+    for box in _boxes(mask.shape):
+        line, steps, first = _as_one_axis(view[(*BEFORE[axis], *box)], axis, mask.ndim)
+        if (own := mask[box]).shape != offsets.shape:  # Boxes of one shape share their offsets.
+            every = np.indices(own.shape, sparse=True)
+            offsets = _offsets(every, own.shape, steps, first, line.shape[axis])
+        yield line, offsets.take(true_positions(own, own.size))
 
 
 def selection_of(shape: Shape, key: tuple[Any, ...]) -> Selection:
@@ -132,7 +144,7 @@ def selection_of(shape: Shape, key: tuple[Any, ...]) -> Selection:
     numbers: list[int] = []
     axis = kept = 0
     start = None
-    for entry in one_per_axis(key, len(shape), _axes_taken):
+    for entry in one_per_axis(key, len(shape), axes_taken):
         if entry is None or isinstance(entry, slice):
             basic.append(entry)
             axis, kept = axis + (entry is not None), kept + 1
@@ -142,7 +154,7 @@ def selection_of(shape: Shape, key: tuple[Any, ...]) -> Selection:
             basic.append(position(entry, shape[axis], axis))
             axis += 1
             continue
-        count = _axes_taken(entry)
+        count = axes_taken(entry)
         if is_mask(entry) and entry.shape != tuple(shape[axis : axis + count]):
             raise IndexError(
                 f"a mask of shape {entry.shape} does not match the axes of shape {tuple(shape)} "
@@ -169,7 +181,7 @@ def selection_of(shape: Shape, key: tuple[Any, ...]) -> Selection:
     return Selection(tuple(basic), order, at, tuple(arrays), tuple(numbers), index_shape)
 
 
-def _axes_taken(entry: Any) -> int:
+def axes_taken(entry: Any) -> int:
     return int(entry.ndim) if is_mask(entry) else 1
 
 

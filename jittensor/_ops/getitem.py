@@ -55,7 +55,7 @@ def getitem(
     >>> jt.getitem(x, x % 5 == 0, dtype="float32", scale=0.5)
     array([0. , 2.5, 5. ], dtype=float32)
     """
-    entries, route = routed_key(key)
+    entries, route = routed_key(key, x)
     return route(GETITEM, x, entries, out, dtype, lone_scaling(scale, bias))
 
 

@@ -56,7 +56,7 @@ def setitem(
     kind, scaling = kind_of(target), lone_scaling(scale, bias)
     if kind.is_stored(target):
         raise TypeError("setitem cannot write to a dataset: use index_copy, or its own assignment")
-    entries, route = routed_key(key)
+    entries, route = routed_key(key, target)
     arrays, out = (target, as_source(target, source, scaling)), target if kind.is_mutable else None
     result: AnyArray = route(SETITEM, arrays, entries, out, None, scaling)
     return result

@@ -16,24 +16,31 @@ from jittensor_kernels.conversions import BY_MEMBERS, conversion_for, part_of
 _VECTORIZED = {(np.dtype("f8"), np.dtype("f4")), (np.dtype("c16"), np.dtype("c8"))}
 
 
-@functools.lru_cache(maxsize=256)
 def may_overflow(src: DType, dst: DType, casting: str) -> bool:
     """Refuse a cast that is NumPy's to do, and say whether any other can overflow a float."""
+    if (verdict := _may_overflow(src, dst, casting)) is None:
+        raise UnsupportedError
+    return verdict
+
+
+@functools.lru_cache(maxsize=256)
+def _may_overflow(src: DType, dst: DType, casting: str) -> bool | None:
+    """A refusal is None, since a cache would not keep an exception."""
     # NumPy finds the length of a bare "S" from the input, and unfolds a dtype with a shape.
     if not dst.itemsize or dst.shape or not np.can_cast(src, dst, casting):  # type: ignore[arg-type]
-        raise UnsupportedError
+        return None
     # The kernels take a pass for each member of an item, where NumPy takes one for all.
     if conversion_for(src, dst, 0) is BY_MEMBERS:
-        raise UnsupportedError
+        return None
     if src == dst or (not src.names and np.can_cast(src, dst, "equiv")):
         return False
     if not (
         issubclass(src.type, np.number | np.bool) and issubclass(dst.type, np.number | np.bool)
     ):
-        raise UnsupportedError
+        return None
     # The kernels saturate a float that an integer cannot hold, where NumPy wraps it or warns.
     if src.kind == "f" and dst.kind in "iu":
-        raise UnsupportedError
+        return None
     if dst.kind not in "fc" or src.kind == "b":
         return False
     highest = np.iinfo(src).max if src.kind in "iu" else float(np.finfo(src).max)
@@ -55,7 +62,7 @@ def run_narrowing(
         raise UnsupportedError
     if out is not None and any(np.may_share_memory(x, out) for x in inputs):
         raise UnsupportedError
-    result = run(source, None, out, dtype, allocate)
+    result = run(source, None if out is None else out.shape, out, dtype, allocate)
     width, magnitude, infinity = _infinity_bits(dtype)
     if entry.has_bits(result.ravel("K"), width, magnitude, infinity):
         raise UnsupportedError

@@ -73,12 +73,12 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
         np.copyto(item := np.empty((), dst.dtype), src, casting)
         src = item
     src = plain(src)
-    if src.shape != dst.shape:
+    if src.ndim and src.shape != dst.shape:
         src = assigned(src, dst.shape)
     if may_overflow(src.dtype, dst.dtype, casting):
         run_narrowing(src, dst, dst.dtype, inputs=(src,))
     else:
-        run(src, None, dst)
+        run(src, dst.shape, dst)
 
 
 @replaces(np.reshape)

@@ -57,6 +57,8 @@ def replaces(original: Function) -> Callable[[Function], Function]:
 def plain(x: Any) -> Array:
     """Return an array, a list or a scalar as an array whose items can be moved as bytes."""
     if type(x) is not ndarray:
+        if type(x) is list and (lists := entry.views((x,), 0, True)):
+            return lists[0]  # type: ignore[no-any-return]
         if not (type(x) in LITERALS or isinstance(x, int | np.generic)):
             raise UnsupportedError
         x = np.asarray(x)

@@ -23,20 +23,26 @@ from jittensor.numpy._dispatch import (
     replaces,
     run,
 )
+from jittensor_kernels import entry
 
 Arrays = tuple[Array, ...]
 
 
-def _listed(arrays: Any, ndim: int = 0, raised: Callable[[Array], Array] = plain) -> Arrays:
-    """Return a sequence as plain arrays. Any with fewer than `ndim` axes goes through `raised`."""
+def _listed(arrays: Any) -> Arrays:
+    """Return a sequence as plain arrays."""
     if type(arrays) not in (list, tuple, ndarray):
         raise UnsupportedError
-    listed = []
-    for x in arrays:
-        if type(x) is not ndarray:
-            x = plain(x)
-        listed.append(x if x.ndim >= ndim else raised(x))
-    return tuple(listed)
+    given = tuple(arrays)
+    return entry.views(given, 0, True) or tuple(map(plain, given))
+
+
+def _at_least(arrays: Arrays, ndim: int, raised: Callable[[Array], Array]) -> Arrays:
+    return tuple([x if x.ndim >= ndim else raised(x) for x in arrays])
+
+
+def _are_vectors(arrays: Arrays) -> bool:
+    """Vectors are stacked as they are, which saves making a view of each."""
+    return arrays[0].ndim == 1 and {x.ndim for x in arrays} == {1}
 
 
 def _joined(form: int, arrays: Arrays, axis: Any, out: Any, dtype: Any, casting: Any) -> Any:
@@ -44,16 +50,16 @@ def _joined(form: int, arrays: Arrays, axis: Any, out: Any, dtype: Any, casting:
     converts = not (out is dtype is None and casting == "same_kind" and own.isbuiltin)
     if axis is not None and not (type(axis) is int and 0 <= axis < ndim):
         axis = axis_number(axis, ndim + (form == STACK))
-    is_row_major = True
     for x in arrays:
         if x.dtype is not own:
             converts = True
-        if ndim > 1 and not x.flags.c_contiguous:
-            is_row_major = False
+            break
     allocate: Allocator = ROW_MAJOR
-    if not is_row_major and axis is not None:
-        alike = [x[(*BEFORE[axis], None)] for x in arrays] if form == STACK else arrays
-        allocate = functools.partial(_empty_like_all, alike)
+    for x in arrays if ndim > 1 and axis is not None else ():
+        if not x.flags.c_contiguous:
+            alike = [x[(*BEFORE[axis], None)] for x in arrays] if form == STACK else arrays
+            allocate = functools.partial(_empty_like_all, alike)
+            break
     if converts:
         dtype = _result_dtype(arrays, out, dtype)
         if sum(may_overflow(each, dtype, casting) for each in {x.dtype for x in arrays}):
@@ -110,23 +116,27 @@ def stack(
 
 @replaces(np.hstack)
 def hstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    arrays = _listed(tup, 1, np.atleast_1d)
+    arrays = _at_least(_listed(tup), 1, np.ravel)
     return _joined(JOIN, arrays, 0 if arrays[0].ndim == 1 else 1, None, dtype, casting)
 
 
 @replaces(np.vstack)
 def vstack(tup: Any, *, dtype: Any = None, casting: Any = "same_kind") -> Any:
-    return _joined(JOIN, _listed(tup, 2, _as_row), 0, None, dtype, casting)
+    if _are_vectors(arrays := _listed(tup)):
+        return _joined(STACK, arrays, 0, None, dtype, casting)
+    return _joined(JOIN, _at_least(arrays, 2, _as_row), 0, None, dtype, casting)
 
 
 @replaces(np.dstack)
 def dstack(tup: Any) -> Any:
-    return _joined(JOIN, _listed(tup, 3, _as_plane), 2, None, None, "same_kind")
+    return _joined(JOIN, _at_least(_listed(tup), 3, _as_plane), 2, None, None, "same_kind")
 
 
 @replaces(np.column_stack)
 def column_stack(tup: Any) -> Any:
-    return _joined(JOIN, _listed(tup, 2, _as_column), 1, None, None, "same_kind")
+    if _are_vectors(arrays := _listed(tup)):
+        return _joined(STACK, arrays, 1, None, None, "same_kind")
+    return _joined(JOIN, _at_least(arrays, 2, _as_column), 1, None, None, "same_kind")
 
 
 def _as_row(x: Array) -> Array:

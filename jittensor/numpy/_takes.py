@@ -9,7 +9,7 @@ from numpy import ndarray
 from jittensor._call.operation import ALONG, PICK
 from jittensor._checks import Shape
 from jittensor._dtypes import DType
-from jittensor._geometry.selection import true_positions
+from jittensor._geometry.selection import LONGEST_MASK, true_positions
 from jittensor.numpy._copies import flattened
 from jittensor.numpy._dispatch import (
     Array,
@@ -20,6 +20,7 @@ from jittensor.numpy._dispatch import (
     replaces,
     run,
 )
+from jittensor_kernels.record import WORD
 
 
 def _taken(x: Array, indices: Array, axis: Any, out: Any, mode: Any = "raise") -> Any:
@@ -27,16 +28,18 @@ def _taken(x: Array, indices: Array, axis: Any, out: Any, mode: Any = "raise") -
         raise UnsupportedError
     x, axis = (flattened(x), 0) if axis is None else (x, axis_number(axis, x.ndim))
     if mode != "raise":
-        indices = _in_range(indices.astype(np.intp, copy=False), x.shape[axis], mode)
+        indices = _in_range(indices, x, axis, mode)
     result = run((PICK, x, axis, indices), None, out)
     return result if result.ndim or out is not None else result[()]
 
 
-def _in_range(indices: Array, extent: int, mode: Any) -> Array:
-    if not extent or mode not in ("wrap", "clip"):
+def _in_range(indices: Array, x: Array, axis: int, mode: Any) -> Array:
+    # The kernels need new indices. For entries no larger than one, that is the whole job.
+    if mode not in ("wrap", "clip") or x.nbytes <= (extent := x.shape[axis]) * WORD:
         raise UnsupportedError
+    indices = indices.astype(np.intp, copy=False)
     if mode == "clip":
-        return np.asarray(indices.clip(0, extent - 1))
+        return np.asarray(np.minimum(np.maximum(indices, 0), extent - 1))
     # NumPy vectorizes a division by one number, but not a remainder.
     return np.asarray(indices - indices // extent * extent)
 
@@ -48,9 +51,12 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
 
 @replaces(np.compress)
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
-    if (mask := plain(condition)).ndim != 1:
-        raise UnsupportedError
-    return _taken(plain(a), true_positions(mask), axis, out)
+    mask = plain(condition)
+    if mask.dtype.kind == "b" and mask.ndim == 1 and len(mask) <= LONGEST_MASK:
+        indices: Array = true_positions(mask, int(np.count_nonzero(mask)))
+    else:
+        (indices,) = mask.nonzero()
+    return _taken(plain(a), indices, axis, out)
 
 
 @replaces(np.take_along_axis)

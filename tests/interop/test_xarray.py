@@ -76,6 +76,17 @@ def test_dimensions_must_agree(a, use):
         use(a)
 
 
+def test_a_named_mask_must_lie_on_its_own_dimensions(a):
+    assert jt.getitem(a, a > 6).tolist() == [7, 8]
+    assert jt.getitem(a, np.s_[None, ..., a.edge > 2]).tolist() == [[[2], [5], [8]]]
+    places = (a % 3).astype(int)
+    for key in a.T > 6, a.edge > 2, (..., a.y > 10), (places, places.T):
+        with pytest.raises(ValueError, match="dimensions"):
+            jt.getitem(a, key)
+        with pytest.raises(ValueError, match="dimensions"):
+            jt.setitem(a, key, 0)
+
+
 def test_one_can_be_written(a):
     out = xr.zeros_like(a.T)
     assert jt.permute(a, ("edge", "y"), out=out) is out
