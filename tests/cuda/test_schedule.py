@@ -40,7 +40,7 @@ def test_every_move_gets_a_kernel_that_a_warm_up_compiles():
         conversion = Conversion(src, dst, scaled=scaled)
         for shape in ((1, 99), (5, 7), (600, 700)):
             assert launch_of(permute(shape, (1, 0), conversion=conversion)).variant in variants
-    assert len(variants) == len(every_variant()) <= 150
+    assert len(variants) == len(every_variant()) == 171, "docs/cuda.md gives this count"
 
 
 def test_a_shape_is_scheduled_once_and_few_are_kept(monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 
 from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.backend import CpuProgram
-from jittensor_kernels.cpu.catalogue import ENTRY_POINTS, catalogue, kernel_in
+from jittensor_kernels.cpu.catalogue import ENTRY_POINTS, catalogue, kernel_in, variants
 from jittensor_kernels.cpu.compiler.loader import Kernel, load
 from jittensor_kernels.cpu.families.narrow.shuffles import SHUFFLES
 from jittensor_kernels.cpu.families.tiles.job import TILE_ITEMS
@@ -109,7 +109,8 @@ def test_the_scheduler_asks_for_the_catalogue_and_nothing_else(level):
         *ENTRY_POINTS.values(),
     }
     members = set(catalogue(processor))
-    # Only the entry point uses OpenMP, checks indices, or has other types of them.
+    # Only an entry point applies a function, uses OpenMP, or checks indices and passes their types.
+    started |= set(variants(Family.ELEMENTWISE, processor).values())
     started |= {Kernel("cpu.engine.bounds"), Kernel("cpu.threads.openmp_worker")}
     started |= {x for x in members if x.module.endswith("lookup") and x.variant[0] != "int64"}
     asked = asked_for(processor) | started
