@@ -38,6 +38,7 @@ CASES: dict[str, Callable[[Array], tuple[Any, ...]]] = {
     "astype-to_f64": lambda x: (x, np.float64),
     "astype-to_f16": lambda x: (x, np.float16),
     "astype-from_f64": lambda x: (x.astype(np.float64), np.float32),
+    "astype-from_f64_flipped": lambda x: (x.astype(np.float64)[:, ::-1], np.float32),
     "reshape": lambda x: (x.transpose(1, 0, 2), (len(x), -1)),
     "ravel": lambda x: (x, "F"),
     "concatenate": lambda x: ([x, x.copy()],),

@@ -58,9 +58,9 @@ def run_narrowing(
 
     So the `inputs` must survive a write to `out`. The kernels also report no underflow.
     """
-    if _is_one_loop(source, out, dtype) or np.geterr()["under"] != "ignore":
+    if np.geterr()["under"] != "ignore":
         raise UnsupportedError
-    if out is not None and any(np.may_share_memory(x, out) for x in inputs):
+    if out is not None and inputs and any(np.may_share_memory(x, out) for x in inputs):
         raise UnsupportedError
     result = run(source, None if out is None else out.shape, out, dtype, allocate)
     width, magnitude, infinity = _infinity_bits(dtype)
@@ -69,13 +69,13 @@ def run_narrowing(
     return result
 
 
-def _is_one_loop(source: Source, out: Array | None, dtype: DType) -> bool:
-    """Say whether NumPy casts at the speed of memory, so that our search could only add time."""
-    if isinstance(source, tuple) or (source.dtype, dtype) not in _VECTORIZED:
+def is_one_loop(x: Array, out: Array | None, dtype: DType) -> bool:
+    """Say whether NumPy narrows at the speed of memory, so that our search could only add time."""
+    if x.itemsize < 8 or (x.dtype, dtype) not in _VECTORIZED:
         return False
     if out is None or out.flags.c_contiguous:
-        return source.flags.c_contiguous
-    return source.flags.f_contiguous and out.flags.f_contiguous
+        return x.flags.c_contiguous
+    return x.flags.f_contiguous and out.flags.f_contiguous
 
 
 @functools.lru_cache(maxsize=16)

@@ -7,7 +7,7 @@ from numpy import empty_like, ndarray
 
 from jittensor._geometry.axes import reshaped
 from jittensor._ops.assign import assigned
-from jittensor.numpy._casts import may_overflow, run_narrowing
+from jittensor.numpy._casts import is_one_loop, may_overflow, run_narrowing
 from jittensor.numpy._dispatch import Array, UnsupportedError, destination, plain, replaces, run
 
 _ORDERS = {spelling: order for order in "CFAK" for spelling in (order, order.lower())} | {None: "C"}
@@ -24,7 +24,9 @@ def _copied(x: Any, dtype: Any, order: Any) -> Any:
         narrows = may_overflow(x.dtype, dtype, "unsafe")
     is_row_major = order == "C" or (order == "K" and x.flags.c_contiguous)
     out = None if is_row_major else empty_like(x, dtype, order)
-    return run_narrowing(x, out, dtype) if narrows else run(x, None, out, dtype)
+    if not narrows:
+        return run(x, None, out, dtype)
+    return x.astype(dtype, order) if is_one_loop(x, out, dtype) else run_narrowing(x, out, dtype)
 
 
 @replaces(np.copy)
@@ -75,10 +77,12 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     src = plain(src)
     if src.ndim and src.shape != dst.shape:
         src = assigned(src, dst.shape)
-    if may_overflow(src.dtype, dst.dtype, casting):
-        run_narrowing(src, dst, dst.dtype, inputs=(src,))
-    else:
+    if not may_overflow(src.dtype, dst.dtype, casting):
         run(src, dst.shape, dst)
+    elif is_one_loop(src, dst, dst.dtype):
+        raise UnsupportedError
+    else:
+        run_narrowing(src, dst, dst.dtype, inputs=(src,))
 
 
 @replaces(np.reshape)

@@ -269,4 +269,4 @@ def test_an_overflow_is_reported_wherever_it_is(dtype):
         x = np.full(150, np.nan, "c16" if dtype == "c8" else "f8")
         x.view("f8")[-1 - at] = 1e300 if at % 2 else -1e300
         with pytest.warns(RuntimeWarning, match="overflow"):
-            jnp.astype(x, dtype)
+            jnp.astype(x[::-1], dtype)
