@@ -46,8 +46,8 @@ class XarrayKind(Kind):
             check_dims_order(arrays, first.dims)
         else:
             check_same_dims(arrays)
-        dims = first.dims
-        if operation.name not in _OWN_NAMES and not any(operation.fixed_tag or ()):
+        dims, has_layout = first.dims, any(operation.fixed_tag or ())
+        if operation.name not in _OWN_NAMES and not has_layout:
             check_dims_order(args if isinstance(args, tuple) else (), dims)
             args = _numbered(args, dims, operation.name not in _OTHER_TEXT)
             if scaling is not None and isinstance(scaling.dim, str):
@@ -58,8 +58,9 @@ class XarrayKind(Kind):
         if operation.name not in _OWN_NAMES:
             check_dims_order((out,), dims)
 
-        # Dask would refuse `out`, so there its array is read as a dataset is.
-        inner = tuple([_inside(each, out is not None and not operation.updates) for each in arrays])
+        # Dask would refuse `out` or a plan's layout, so there its array is read as a dataset is.
+        reads_now = has_layout or (out is not None and not operation.updates)
+        inner = tuple([_inside(each, reads_now) for each in arrays])
         target = _inside(out)
         if operation.updates and out is not None:
             inner = (target, *inner[1:])

@@ -87,6 +87,12 @@ def test_a_named_mask_must_lie_on_its_own_dimensions(a):
             jt.setitem(a, key, 0)
 
 
+def test_a_plan_with_a_layout_reads_a_dask_array_inside(a):
+    pytest.importorskip("dask")
+    plan = jt.plan(jt.select, jt.Spec(a.shape, a.dtype, layout="HW"), "W", 1)
+    assert plan(a.chunk(2)).tolist() == [1, 4, 7]
+
+
 def test_one_can_be_written(a):
     out = xr.zeros_like(a.T)
     assert jt.permute(a, ("edge", "y"), out=out) is out
