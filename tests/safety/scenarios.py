@@ -158,7 +158,7 @@ def data_loader(method, threads_in_worker, is_first=""):
 
 
 def first_call():
-    x = large("u2")
+    x = large()
     assert np.array_equal(jt.rearrange(x, "a b -> b a"), x.T)
     assert jt.Spec(1, "bfloat16").nbytes == 2
 

@@ -88,7 +88,7 @@ def mistakes(a: NDArray[np.uint8], t: jt.Tensor) -> None:
 
 
 def the_numpy_module(a: NDArray[np.uint8]) -> None:
-    assert_type(jnp.concatenate([a, a]), NDArray[np.uint8])
+    assert_type(jnp.roll(a, 1), NDArray[np.uint8])
     assert_type(jnp.float32(1), np.float32)
     assert_type(jnp.random.default_rng(), np.random.Generator)
     jnp.roll(a, 1, dims=0)  # type: ignore[call-overload]
