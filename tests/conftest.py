@@ -1,5 +1,6 @@
 """Shared fixtures, and seeds for Hypothesis."""
 
+import gc
 import importlib.util
 import os
 from dataclasses import dataclass
@@ -33,6 +34,13 @@ settings.load_profile("seeded")
 def pytest_xdist_setupnodes():
     """Compile every kernel once, before each worker would."""
     jt.warmup()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """Numba and PyTorch keep millions of objects, which each `gc.collect()` would visit."""
+    gc.collect()
+    gc.freeze()
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,10 @@ if not os.environ.get("JITTENSOR_TEST_ALL_PAIRS"):
         or (each.itemsize, each.dst_itemsize, each.pivot) in COMMON
     ]
 EVERY_VARIANT = pytest.mark.parametrize(
-    "variant", VARIANTS, ids=lambda v: f"{v.family}-{v.itemsize}-{v.dst_itemsize}-{v.pivot}"
+    "variant",
+    # A kernel that converts takes seconds to compile.
+    [pytest.param(each, marks=pytest.mark.slow) if each.pivot else each for each in VARIANTS],
+    ids=lambda v: f"{v.family}-{v.itemsize}-{v.dst_itemsize}-{v.pivot}",
 )
 
 
@@ -181,7 +184,7 @@ def test_small_items_of_odd_size_take_11_instructions_a_byte(name, size):
     assert cost <= 11
 
 
-@pytest.mark.parametrize("capability", [(7, 5), (8, 6)])
+@pytest.mark.parametrize("capability", [(7, 5), pytest.param((8, 6), marks=pytest.mark.slow)])
 def test_older_gpus(capability):
     code = compiler.compiled(variant_of(SHARED, 4, 2, Pivot.SINGLE), capability)
     assert ".target sm_{}{}".format(*capability) in code.ptx

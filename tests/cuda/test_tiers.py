@@ -35,8 +35,11 @@ def run_pytest(*arguments, **variables):
 
 
 @HOST
-def test_moves_in_the_simulator():
-    run_pytest(*VALUES, NUMBA_ENABLE_CUDASIM="1")
+@pytest.mark.parametrize(
+    "paths", [VALUES[:1], pytest.param(VALUES[1:], marks=pytest.mark.slow)], ids=["moves", "others"]
+)
+def test_values_in_the_simulator(paths):
+    run_pytest(*paths, NUMBA_ENABLE_CUDASIM="1")
 
 
 @pytest.mark.slow

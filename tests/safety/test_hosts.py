@@ -31,7 +31,7 @@ def test_a_data_loader_keeps_a_chosen_thread_count_after_the_parent_used_the_poo
 
 
 @needs_torch
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_a_data_loaders_workers_use_one_thread(method):
     run("data_loader", method, "1", **DEFAULT_THREADS)
 

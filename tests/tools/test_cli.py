@@ -46,10 +46,11 @@ def test_plain_bench_checks_every_case_of_its_three_suites(tmp_path):
         assert [case["failures"] for case in suite["cases"] if case["failures"]] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("peer", "module"), [("onnxruntime", "onnxruntime"), ("jax", "jax"), ("opencv", "cv2")]
 )
-@pytest.mark.parametrize("extra", [[], pytest.param(["--allocate"], marks=pytest.mark.slow)])
+@pytest.mark.parametrize("extra", [[], ["--allocate"]])
 def test_each_peer_gives_right_results(tmp_path, peer, module, extra):
     pytest.importorskip(module)
     names = "u8|f64|keys_t|patchify$|rgb_rotate|qubits|1080p|letterbox"

@@ -25,6 +25,7 @@ def _resnet18():
     download("timm/resnet18.a1_in1k", "model.safetensors")
 
 
+@pytest.mark.slow
 def test_decode():
     pytest.importorskip("torch")
     pytest.importorskip("tokenizers", "1")
@@ -35,6 +36,7 @@ def test_decode():
     assert printed.count("moving data") == 2
 
 
+@pytest.mark.slow
 def test_vision_transformer():
     pytest.importorskip("torch")
     pytest.importorskip("onnxscript")
@@ -101,6 +103,7 @@ def test_resnet_weights():
     assert printed.count("same result") == 3
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_resnet18")
 def test_preprocess():
     pytest.importorskip("torch")

@@ -14,6 +14,8 @@ from tests.safety.calls import MAKERS, random_call, random_values
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client():

@@ -54,8 +54,9 @@ def unreadable(shape, chunks, dtype="uint8"):
 
 @pytest.mark.filterwarnings("ignore:Increasing number of chunks")
 @pytest.mark.parametrize("name", MAKERS)
-def test_every_function_on_ragged_chunks(name):
-    for seed in range(60):
+@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 60), marks=pytest.mark.slow)])
+def test_every_function_on_ragged_chunks(name, seeds):
+    for seed in seeds:
         rng = random.Random(f"{name} {seed}")
         call = random_call(rng, name, 1500)
         inputs = [random_values(rng, call, shape) for shape in call.shapes]

@@ -204,6 +204,7 @@ def test_a_function_compiles_by_itself():
     assert_same(compiled(sample(), 1, scale=2), sample().flip(1) * 2)
 
 
+@pytest.mark.slow
 def test_the_first_use_may_be_compiled_and_pytorch_is_never_imported():
     script = """
 import sys, jittensor as jt
