@@ -20,10 +20,17 @@ from jittensor._geometry.views import BEFORE, View, dense_strides
 from jittensor._primitives.expression import Expression
 from jittensor._primitives.forms import Raveled
 from jittensor._primitives.sources import gathered
+from jittensor_kernels.cpu.host import LINE
 
 _SCRATCH_BYTES = 2 << 20
 _MOST_WASTE = 8
 """Whole rows are copied only where at least one in so many of their items is wanted."""
+
+_SORTED_BYTES = 512 << 10
+"""What is gathered in sorted order at a time, and has to stay in a core's own cache."""
+
+_UNCACHED_BYTES, _LONG_ROW_BYTES, _MANY_ROWS = 48 << 20, 128 << 10, 128
+"""Smaller reads and shorter rows stay in the caches, and fewer rows do not repay a sort."""
 
 
 def getitem(
@@ -107,7 +114,36 @@ def _gather(view: View, selection: Selection, dst: View, table: Any, queue: Any)
         return
     for line, indices, box in selection.batches(view):
         part = dst[BEFORE[axis] + box]
-        run((PICK, line, axis, indices), None, None, part, table, None, queue, False)
+        if not (queue or is_mask(selection.arrays[0])) and _pays_to_sort(line, axis, indices):
+            _gather_sorted(line, axis, indices, part, table)
+        else:
+            run((PICK, line, axis, indices), None, None, part, table, None, queue, False)
+
+
+def _pays_to_sort(line: View, axis: int, indices: View) -> bool:
+    """Say whether many long rows are each read at the same scattered places."""
+    if not 0 < axis == line.ndim - 1 or indices.ndim != 1 or abs(line.strides[axis]) >= LINE:
+        return False
+    rows, row_bytes = line.size // line.shape[axis], line.shape[axis] * abs(line.strides[axis])
+    fetched = len(indices) * LINE
+    if rows < _MANY_ROWS or row_bytes < _LONG_ROW_BYTES or rows * fetched < _UNCACHED_BYTES:
+        return False
+    # Picks that skip most cache lines, or hit each many times, gain nothing from their order.
+    is_scattered = row_bytes // 2 <= fetched <= 2 * row_bytes
+    fits = rows // len(line) * len(indices) * line.itemsize <= _SORTED_BYTES
+    return is_scattered and fits and bool((indices[1:] < indices[:-1]).any())
+
+
+def _gather_sorted(line: View, axis: int, indices: View, dst: View, table: Any) -> None:
+    """Read in the order of memory, which the processor foresees, and reorder within the cache."""
+    order = indices.argsort()
+    rising, back = indices[order], np.empty(len(order), np.int32)
+    back[order] = np.arange(len(order))
+    step = _SORTED_BYTES // (dst[0].size * line.itemsize)
+    for start in range(0, len(line), step):
+        batch = slice(start, start + step)
+        held = run((PICK, line[batch], axis, rising), None, None, None, None, 0, None, False)
+        run((PICK, held, axis, back), None, None, dst[batch], table, None, None, False)
 
 
 def flattened(view: Any, selection: Selection) -> tuple[Expression, Any]:

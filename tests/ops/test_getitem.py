@@ -1,6 +1,7 @@
 """`jt.getitem`, `jt.setitem`, and a Tensor's brackets, which take the same keys."""
 
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -56,6 +57,20 @@ def test_every_combination_of_some_indices(monkeypatch, scratch):
         np.s_[:, k, j, i % 4],
     ):
         same(jt.getitem(x, key), x[key])
+
+
+def test_scattered_points_of_many_large_grids(monkeypatch):
+    module, sorts = sys.modules["jittensor._ops.getitem"], []
+    gather = module._gather_sorted
+    monkeypatch.setattr(module, "_gather_sorted", lambda *args: sorts.append(gather(*args)))
+    x, rng = noise((100, 2, 300, 500), "u1"), np.random.default_rng(0)
+    key = ..., rng.integers(-300, 300, 4000), rng.integers(500, size=4000)
+    same(jt.getitem(x, key), x[key])
+    same(
+        jt.getitem(x[::-1, :, ::-1], key, dtype="f4", scale=2),
+        x[::-1, :, ::-1][key] * np.float32(2),
+    )
+    assert len(sorts) == 2
 
 
 def test_generated_keys_in_plans_and_with_conversions():
