@@ -50,12 +50,19 @@ MOVES = [
     "jt.unfold({x}.reshape(36)[:11], 0, 6, 1{more})",
     "jt.rearrange({x}, '(a b) c -> (b a) c', a=2{more})",
     "jt.to_layout({x}, 'HW', source='HW'{more})",
+    "jt.rot90({x}, {shift}{more})",
+    "jt.diagonal({x}.expand(6, 6, 6), 0, 1, 2{more})",
+    "jt.getitem({x}, (k[:, None], k){more})",
+    "jt.getitem({x}, (slice(None, None, -1), k){more})",
 ]
 WRITES = [
     "jt.copy({x}[:-1], out={y}[1:])",
     "jt.copy({x}[:, 1:], out={y}[:, :-1])",
     "jt.index_copy({y}, {axis}, [1, 2, 3], {x}.narrow({axis}, 0, 3))",
     "jt.index_copy({y}, {axis}, k, {x})",
+    "jt.setitem({y}, slice(1, None), {x}[:-1])",
+    "jt.setitem({y}, (k, k), {x}[0])",
+    "jt.setitem({y}, (n, slice(None, None, 2)), 1)",
 ]
 # PyTorch refuses or garbles its own writes from memory that overlaps, so these read another.
 THEIR_WRITES = ["{y}.copy_({other})", "{y}[1:] = {other}[:-1]"]

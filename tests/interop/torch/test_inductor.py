@@ -52,6 +52,7 @@ def test_types_that_inductor_has_few_kernels_for(backend):
     def model(cache, wide, mask, z, rows, places):
         jt.index_copy(cache, 0, places, rows)
         jt.index_copy(wide, 0, places, wide[:2])
+        jt.setitem(wide.t(), (places[0], slice(None, None, 2)), 1)
         jt.index_copy(z, 0, places, z[:2])
         jt.flip(z, 1, out=z)
         jt.copy(rows[0], out=z.real[0])
