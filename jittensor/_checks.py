@@ -4,16 +4,13 @@ import itertools
 import math
 import operator
 import reprlib
-import sys
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from jittensor_kernels.structs import ALIGNMENT as ALIGNMENT
+from jittensor_kernels.structs import MAX_BYTES as MAX_BYTES
 from jittensor_kernels.structs import MAX_RANK as MAX_RANK
-
-MAX_BYTES = sys.maxsize - ALIGNMENT
 
 Shape = tuple[int, ...]
 

@@ -11,7 +11,7 @@ from jittensor._arrays.transfer import host_values, on_host
 from jittensor._call.operation import CONSTANT, INPUT, PICK, PIECES, STACK, Piece
 from jittensor._checks import Shape, brief, integers
 from jittensor._dtypes import DType, number_of
-from jittensor._geometry.views import View, broadcast
+from jittensor._geometry.views import View, broadcast, unrepeated
 from jittensor_kernels import entry
 from jittensor_kernels.memory_views import Opaque
 
@@ -93,7 +93,7 @@ def blocks_of(
         else:
             check_entries(what, view.shape, shape, None if block is None else sizes)
         if 0 in view.strides:
-            view = view[tuple([slice(None if step else 1) for step in view.strides])]
+            view = unrepeated(view)
         views.append(view)
     on_gpu = queue and any(isinstance(view, Opaque) for view in views)
     if type(zero_point) is not int:

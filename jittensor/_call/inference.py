@@ -15,7 +15,7 @@ from jittensor._devices.device import Cpu, Device
 from jittensor._dtypes import DType
 from jittensor._geometry.layout import Layout
 from jittensor._geometry.tags import Tag
-from jittensor._geometry.views import View, shape_only
+from jittensor._geometry.views import View, shape_only, unrepeated
 from jittensor_kernels.address import address_of
 from jittensor_kernels.exported import exported
 from jittensor_kernels.memory_views import ORIGIN
@@ -107,8 +107,7 @@ def settled(value: Any, depth: int = 0) -> Any:
         if 0 not in array.strides:
             return array.copy()
         # An axis that repeats its items is not written out.
-        once = tuple(slice(None if step else 1) for step in array.strides)
-        return np.broadcast_to(array[(*once, ...)].copy(), array.shape)
+        return np.broadcast_to(unrepeated(array).copy(), array.shape)
     if depth > _MAX_DEPTH:
         return value
     if isinstance(value, Mapping):

@@ -6,13 +6,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from jittensor._checks import ALIGNMENT, Shape
+from jittensor._checks import Shape
 from jittensor._dtypes import DType
 from jittensor._geometry.views import View
 from jittensor_kernels.address import address_of
 from jittensor_kernels.backends import backend_for
 from jittensor_kernels.exported import exported
 from jittensor_kernels.memory_views import readable
+from jittensor_kernels.structs import room_for
 
 DEFAULT_STREAM = 1
 """CUDA's legacy default stream, by the handle that DLPack and the array interface use."""
@@ -75,8 +76,9 @@ class Cpu:
         nbytes = dtype.itemsize
         for extent in shape:
             nbytes *= extent
-        raw = np.empty(nbytes + ALIGNMENT, np.uint8)
-        view = np.ndarray(shape, dtype, raw, -address_of(raw) % ALIGNMENT, strides)
+        room, alignment = room_for(nbytes)
+        raw = np.empty(room, np.uint8)
+        view = np.ndarray(shape, dtype, raw, -address_of(raw) % alignment, strides)
         return view, raw if nbytes else None
 
     def is_managed(self, view: View) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from jittensor._checks import Shape, check_size, position
 from jittensor._geometry.indexing import is_basic_entry, one_per_axis
-from jittensor._geometry.views import ALL, BEFORE, View, dense_strides, span
+from jittensor._geometry.views import ALL, BEFORE, View, dense_strides, span, unrepeated
 from jittensor_kernels import entry as native
 from jittensor_kernels.cpu.host import LINE
 
@@ -87,7 +87,7 @@ class Selection(NamedTuple):
             self.arrays, self.extents(view), self.numbers, strict=True
         ):
             if isinstance(array, ndarray):
-                once = array[tuple([ALL if step else slice(1) for step in array.strides])]
+                once = unrepeated(array)
                 position(int(once.max()), extent, number), position(int(once.min()), extent, number)
 
     def batches(self, view: View) -> Iterator[Batch]:

@@ -43,6 +43,11 @@ def broadcast(x: View, shape: Shape) -> View:
     return view
 
 
+def unrepeated(x: View) -> View:
+    """Return `x` with one position of each axis that only repeats its items."""
+    return x[(*[ALL if stride else slice(1) for stride in x.strides], ...)]
+
+
 def repeated(x: View, axis: int, count: int) -> View:
     """Return `x` several times over, on a new axis at position `axis`."""
     if not isinstance(x, ndarray):

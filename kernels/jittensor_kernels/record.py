@@ -28,10 +28,15 @@ class Record(metaclass=RecordClass):
     """
 
     nbytes: ClassVar[int]
+    defaults: ClassVar[dict[str, int]]
+    """The values that the class gives to its fields. Whoever makes a record writes them."""
     address: int
 
     def __init_subclass__(cls) -> None:
         cls.nbytes = getattr(cls, "nbytes", 0) + WORD * len(cls.__annotations__)
+        cls.defaults = {name: vars(cls)[name] for name in cls.__annotations__ if name in vars(cls)}
+        for name in cls.defaults:
+            delattr(cls, name)
 
     def __init__(self, address: int) -> None:
         vars(self)["address"] = address
@@ -77,7 +82,7 @@ class Words(metaclass=RecordClass):
 def fields(record: RecordClass) -> dict[str, tuple[int, Any]]:
     """Return the offset and type of each field."""
     hints = typing.get_type_hints(record)
-    names = [name for name in hints if name not in ("nbytes", "address")]
+    names = [name for name in hints if name not in Record.__annotations__]
     return {name: (number * WORD, hints[name]) for number, name in enumerate(names)}
 
 

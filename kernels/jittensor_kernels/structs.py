@@ -202,4 +202,18 @@ class Reason(enum.IntEnum):
     """No one move converts these items, but one for each of their members will."""
 
 
-ALIGNMENT = 8 * WORD
+ALIGNMENT, HUGE_PAGE = 8 * WORD, 2 << 20
+
+FRESH_BYTES = 32 << 20
+"""From this size, glibc maps new pages for every allocation."""
+
+MAX_BYTES = 2**63 - 1 - 2 * HUGE_PAGE
+
+
+def room_for(nbytes: int) -> tuple[int, int]:
+    """Return how much to allocate for an array, and the alignment to give it within that.
+
+    New pages come as whole huge pages. Each end would otherwise take hundreds of small faults.
+    """
+    alignment = HUGE_PAGE if nbytes >= FRESH_BYTES else ALIGNMENT
+    return (nbytes + alignment - 1 & -alignment) + alignment, alignment

@@ -14,6 +14,7 @@ from jittensor_kernels.cpu.families.narrow.shuffles import SHUFFLES
 from jittensor_kernels.cpu.families.tiles.job import TILE_ITEMS
 from jittensor_kernels.cpu.host import LINE, InstructionLevel, host_at
 from jittensor_kernels.cpu.records import VARIANTS, Family, Traffic
+from jittensor_kernels.cpu.tuning import tuning_for
 from jittensor_kernels.move import (
     ITEMSIZES,
     NUMBERS,
@@ -43,6 +44,8 @@ def every_kind_of_move():
         # Rows lie far apart, or the narrow family would take the smallest.
         loops = Loop(64, 1 << 30, 1 << 24), Loop(columns, item, rows * item)
         yield Move((*loops, Loop(rows, 1 << 16, item)), item)
+    for item in 1, 2, 4, 8, 16:  # Ragged columns, too few for a wide tile.
+        yield transposing([64, 1101, LINE // item + 1], [0, 2, 1], item)
     for shuffle in SHUFFLES:
         yield from (
             move_of(shuffle, 20_000, 1),
@@ -91,6 +94,7 @@ def asked_for(processor):
         vector_bytes=processor.vector_bytes,
         byte_shuffle_bytes=processor.shuffle_bytes(1),
         forced_threads=2,
+        **tuning_for(processor._replace(is_amd=True)),
     ):
         for traffic, buffered in [*itertools.product(Traffic, [False]), (Traffic.STREAMED, True)]:
             with runtime.overridden(forced_traffic=traffic, forced_buffered=buffered):
@@ -118,7 +122,8 @@ def test_the_scheduler_asks_for_the_catalogue_and_nothing_else(level):
     # A few of the smallest tiles suit only matrices on which the estimate favours a scalar loop.
     spare = [kernel.variant[0] for kernel in members - asked if kernel.module.endswith("ladder")]
     assert len(spare) == len(members - asked) <= 8
-    assert all(tile.rows * tile.slot < LINE and tile.rows * tile.columns <= 64 for tile in spare)
+    assert all(tile.rows * tile.columns <= 64 for tile in spare)
+    assert all(tile.rows * tile.slot < LINE or tile.columns == 1 for tile in spare)
 
 
 @pytest.mark.parametrize("level", InstructionLevel, ids=lambda level: level.value)

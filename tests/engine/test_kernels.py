@@ -25,7 +25,8 @@ from tests.engine.moves import (
     transposing,
 )
 
-AVX2, WIDEST = host_at(InstructionLevel.AVX2), host_at(InstructionLevel.AVX512_VBMI)
+AVX2 = host_at(InstructionLevel.AVX2)._replace(is_amd=False)
+WIDEST = host_at(InstructionLevel.AVX512_VBMI)
 HALF = Conversion("float32", "float16")
 SCALED = Conversion("uint8", "float32", scaled=True)
 
@@ -210,6 +211,25 @@ def test_every_processor_avoids_colliding_streams(shape, family, thread_count):
     program = check(transposing(shape, [1, 0], 4), random.Random(0), Traffic.STREAMED)
     assert program.explain(AVX2).startswith(family)
     assert "streaming stores" in program.explain()
+
+
+@pytest.mark.parametrize(("rows", "family"), [(1041, "tiles"), (1025, "buffered")])
+def test_zen_shifts_ragged_columns_unless_they_nearly_collide(rows, family):
+    program = CpuProgram([[transposing([rows, 300], [1, 0], 4)]], Traffic.STREAMED)
+    assert program.explain(AVX2._replace(is_amd=True)).startswith(family)
+
+
+@pytest.mark.parametrize("item", [1, 2, 3, 4, 8])
+@pytest.mark.parametrize("traffic", [Traffic.NEAR, Traffic.SHARED])
+def test_tiles_go_across_a_band_from_any_place_in_a_line(item, traffic, thread_count):
+    rng = random.Random(item)
+    for skew in None, 0, 1, 16, 56:
+        shape = rng.choice([512 // item, 576, 333]), rng.choice([70, 333, 1024 // item + 41])
+        assert (
+            check(transposing(shape, [1, 0], item), rng, traffic, skew)
+            .explain()
+            .startswith("tiles")
+        )
 
 
 def bordered(maps, pitch):

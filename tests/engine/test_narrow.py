@@ -10,12 +10,12 @@ import pytest
 
 from jittensor_kernels.cpu.compiler.codegen import emitted, optimised
 from jittensor_kernels.cpu.compiler.loader import link
-from jittensor_kernels.cpu.engine.sizes import LONG_FILL_BYTES
 from jittensor_kernels.cpu.families.narrow.job import follows_masks
 from jittensor_kernels.cpu.families.narrow.shuffles import SHUFFLES, Shuffle
 from jittensor_kernels.cpu.host import InstructionLevel, host, host_at
 from jittensor_kernels.cpu.kernel import Kernel
 from jittensor_kernels.cpu.records import Traffic
+from jittensor_kernels.cpu.runtime import state
 from jittensor_kernels.move import Loop, Move
 from tests.engine.moves import SRC, check, fenced, reach, transposing
 
@@ -86,7 +86,7 @@ def test_compiled_shuffle(shuffle, thread_count):
         assert "by a compiled shuffle" in words
         return
     for skew in None, 0, 1, 8, 48:
-        shortest = 4096 if shuffle.step else LONG_FILL_BYTES
+        shortest = 4096 if shuffle.step else state.long_fill_bytes
         move = move_of(shuffle, shortest + rng.randrange(5000), 2)
         words = check(move, rng, Traffic.STREAMED, skew).explain()
         assert "by a compiled shuffle" in words

@@ -11,7 +11,7 @@ from jittensor_kernels.cpu import runtime
 from jittensor_kernels.cpu.backend import CpuProgram
 from jittensor_kernels.cpu.records import VARIANTS, WORKER_BYTES, Family, Traffic, Worker
 from jittensor_kernels.cpu.threads import count
-from jittensor_kernels.cpu.threads.pool import ASLEEP, WORTH_WAKING_BYTES
+from jittensor_kernels.cpu.threads.pool import ASLEEP
 from jittensor_kernels.cpu.threads.workers import workers
 from jittensor_kernels.move import Move
 from jittensor_kernels.record import Words
@@ -41,10 +41,10 @@ def test_a_short_copy_leaves_a_sleeping_worker_asleep():
     worker = Worker(pool.address + 2 * WORKER_BYTES)
     while worker.status != ASLEEP:
         time.sleep(0.001)
-    assert copy(WORTH_WAKING_BYTES // 8)
+    assert copy(runtime.state.worth_waking_cost // 8)
     assert worker.status == ASLEEP
-    assert 0 < pool.streak_cost < WORTH_WAKING_BYTES
-    assert copy(WORTH_WAKING_BYTES)
+    assert 0 < pool.streak_cost < runtime.state.worth_waking_cost
+    assert copy(runtime.state.worth_waking_cost)
     assert pool.streak_cost == 0
 
 

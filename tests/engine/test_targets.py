@@ -82,12 +82,13 @@ def test_every_thread_fences_streamed_stores(kernel):
 @pytest.mark.parametrize("level", [InstructionLevel.AVX512_VBMI, InstructionLevel.SSE2])
 def test_the_tiles_of_another_level_transpose_when_compiled_for_this_one(level):
     for tile in tiles(host_at(level)):
-        src = np.random.default_rng(0).integers(256, size=(tile.rows + 1, tile.columns, tile.item))
+        shape = tile.rows + 1, tile.columns + 1, tile.item
+        src = np.random.default_rng(0).integers(256, size=shape)
         src, dst = src.astype(np.uint8), np.zeros(src.swapaxes(0, 1).shape, np.uint8)
         rows, columns = (np.arange(len(x)) * x.strides[0] for x in (src, dst))
         code = codegen.compile_kernel(Kernel("cpu.families.tiles.ladder", (tile, 0)), host())
-        leaf = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)(link(code))
-        leaf(*[array.ctypes.data for array in (src, rows, dst, columns)], len(src))
+        leaf = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 8)(link(code))
+        leaf(*[array.ctypes.data for array in (src, rows, dst, columns)], len(src), len(dst), 64)
         assert np.array_equal(dst, src.swapaxes(0, 1)), tile
 
 

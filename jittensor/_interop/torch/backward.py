@@ -6,6 +6,7 @@ Our kernels make the moves. Where an item was read more than once, the sum is le
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from jittensor._call.call import Request, call
@@ -13,6 +14,7 @@ from jittensor._call.operation import Operation
 from jittensor._call.scaling import Scaling
 from jittensor._dtypes import as_dtype
 from jittensor._geometry.axes import inverse, replaced
+from jittensor._geometry.views import unrepeated
 from jittensor._interop.lowering.coefficients import coefficients
 from jittensor._interop.lowering.conversions import arithmetic
 from jittensor._interop.lowering.library import Array
@@ -93,11 +95,11 @@ def _reversed(lib: TorchLibrary, node: Expression, gradient: Array) -> Sequence[
             call(COPY, gradient, None, applied(lib, node, [whole]), None, None)
             return [whole]
         case forms.Gather(axis, indices):
-            places = positions(lib, indices, shape[axis], axis).reshape(-1)
+            places = _places(lib, indices, shape[axis], axis).reshape(-1)
             rows = gradient.reshape(replaced(shape, axis, len(places)))
             return [gradient.new_zeros(shape).index_add_(axis, places, rows)]
         case forms.GatherAlong(axis, indices):
-            places = positions(lib, indices, shape[axis], axis).expand_as(gradient)
+            places = _places(lib, indices, shape[axis], axis).expand_as(gradient)
             sums = gradient.new_zeros(replaced(node.shape, axis, shape[axis]))
             return [sums.scatter_add_(axis, places, gradient).sum_to_size(shape)]
         case forms.Join(axis):
@@ -113,6 +115,17 @@ def _reversed(lib: TorchLibrary, node: Expression, gradient: Array) -> Sequence[
             return [_Move(ROLL, gradient, (tuple([-shift for shift in shifts]), axes))]
     # A call that updates its input, or has a traced argument, is lowered and never comes here.
     raise unknown(node.primitive, "the backward pass")
+
+
+def _places(lib: TorchLibrary, indices: Any, extent: int, axis: int) -> Array:
+    """Return the indices that the forward pass checked and kept, as a view if that can be."""
+    if not isinstance(indices, np.ndarray):
+        return positions(lib, indices, extent, axis)
+    # PyTorch adds whole rows at a time if it can see that an index repeats along them.
+    places = np.require(unrepeated(indices), np.int64, ["C", "W"])
+    if places.min(initial=0) < 0:
+        places = np.asarray(places % extent)
+    return torch.from_numpy(places).to(lib.device).expand(indices.shape)
 
 
 def _folded(lib: TorchLibrary, gradient: Array, widths: forms.Widths, mode: str) -> Array:

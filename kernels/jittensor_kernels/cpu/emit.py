@@ -120,6 +120,15 @@ def counted_loop(builder: Builder, count: Value, unroll: int) -> Iterator[Value]
     builder.position_at_end(after)
 
 
+@contextlib.contextmanager
+def stepped_loop(builder: Builder, extent: Value, step: int) -> Iterator[Value]:
+    """Yield where each `step` starts in at least so many. The last overlaps the one before."""
+    count = builder.udiv(builder.add(extent, I64(step - 1)), I64(step))
+    last = builder.sub(extent, I64(step))
+    with counted_loop(builder, count, unroll=1) as number:
+        yield call(builder, "llvm.smin.i64", I64, builder.mul(number, I64(step)), last)
+
+
 def log2(builder: Builder, count: Value) -> Value:
     """Return the position of the highest bit of a positive count."""
     return builder.sub(I64(63), builder.ctlz(count, ir.IntType(1)(0)))

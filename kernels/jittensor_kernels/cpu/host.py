@@ -59,7 +59,7 @@ class Caches(NamedTuple):
 
 
 class Host(NamedTuple):
-    """What code is compiled for, and then sizes, which only code that runs may depend on."""
+    """What code is compiled for, and then what only code that runs may depend on."""
 
     triple: str
     name: str
@@ -67,6 +67,8 @@ class Host(NamedTuple):
     l2_bytes: int
     l3_bytes: int
     line_bytes: int = LINE
+    is_amd: bool = False
+    cores: int = 1
 
     @property
     def level(self) -> InstructionLevel:
@@ -98,10 +100,16 @@ class Host(NamedTuple):
 @functools.cache
 def host() -> Host:
     """Describe this processor, at its best level that Numba's settings allow."""
+    present = _x86_features()
+    return host_at(x86_level(present) if present else InstructionLevel.NEON)
+
+
+@functools.cache
+def _x86_features() -> set[str]:
+    """Return what this processor has, or nothing if it is not an x86-64."""
     if not llvm.get_process_triple().startswith("x86_64"):
-        return host_at(InstructionLevel.NEON)
-    present = {name for name, has in llvm.get_host_cpu_features().items() if has}
-    return host_at(x86_level(present))
+        return set()
+    return {name for name, has in llvm.get_host_cpu_features().items() if has}
 
 
 def x86_level(present: set[str]) -> InstructionLevel:
@@ -131,14 +139,17 @@ def with_own_level(names: Iterable[str]) -> list[InstructionLevel]:
 
 
 def host_at(level: InstructionLevel) -> Host:
-    """Describe a processor of any level, under this operating system and with these caches."""
+    """Describe a processor of any level that is otherwise like this one."""
     machine, _, system = llvm.get_process_triple().partition("-")
     if level is not InstructionLevel.NEON:
         machine = "x86_64"
     elif machine == "x86_64":
         machine = "arm64" if sys.platform == "darwin" else "aarch64"
     name, _, features = _TARGETS[level]
-    return Host(f"{machine}-{system}", name, frozenset(features.split()), *_caches())
+    # Only AMD's designs have SSE4a, and LLVM reports that even of a model that is new to it.
+    is_amd = "sse4a" in _x86_features()
+    needs = frozenset(features.split())
+    return Host(f"{machine}-{system}", name, needs, *_caches(), is_amd, os.cpu_count() or 1)
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 import enum
 
 from jittensor_kernels.cpu.moves import NativeMove
+from jittensor_kernels.cpu.tuning import Tuning
 from jittensor_kernels.record import Record, Words
 
 SCRATCH_BYTES = 1 << 20
@@ -218,7 +219,7 @@ class Pool(Record):
 SPARE_WORKSPACES = 16
 
 
-class State(Record):
+class State(Tuning):
     """What the engine knows of the process. Sizes that tests make small are here too."""
 
     kernels: Words
@@ -238,10 +239,8 @@ class State(Record):
     byte_shuffle_bytes: int
     """The widest vector whose bytes one instruction puts in any order."""
     l2_bytes: int
-    l3_bytes: int
 
     huge_page: int
-    chunk_bytes: int
     chunks_between_signals: int
     forced_traffic: int
     """A `Traffic` for moves of every size, or 0."""

@@ -18,10 +18,10 @@ from jittensor_kernels.cpu.records import (
 )
 from jittensor_kernels.cpu.threads.count import allowed_threads
 from jittensor_kernels.cpu.threads.workers import workers
+from jittensor_kernels.cpu.tuning import tuning_for
 from jittensor_kernels.record import WORD, Words, fields, permanent
+from jittensor_kernels.structs import HUGE_PAGE
 
-HUGE_PAGE = 2 << 20
-CHUNK_BYTES = 512 << 10
 CHUNKS_BETWEEN_SIGNALS = 4096
 
 
@@ -62,7 +62,9 @@ def threads_for(wanted: int) -> int:
 def describe_processor(record: State, processor: Host) -> None:
     record.is_x86, record.vector_bytes = processor.is_x86, processor.vector_bytes
     record.byte_shuffle_bytes = processor.shuffle_bytes(1)
-    record.l2_bytes, record.l3_bytes = processor.l2_bytes, processor.l3_bytes
+    record.l2_bytes = processor.l2_bytes
+    for name, value in tuning_for(processor).items():
+        setattr(record, name, value)
 
 
 def _load(slot: int) -> int:
@@ -87,7 +89,7 @@ def _new_state() -> State:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(function))
     record.load, record.start_threads = id(_load), id(_start_threads)
     record.huge_page = HUGE_PAGE
-    record.chunk_bytes, record.chunks_between_signals = CHUNK_BYTES, CHUNKS_BETWEEN_SIGNALS
+    record.chunks_between_signals = CHUNKS_BETWEEN_SIGNALS
     describe_processor(record, host())
     return record
 

@@ -183,3 +183,15 @@ def test_autocast_checkpoints_and_plans():
             y = checkpoint(lambda x, f=permute: layer(f(layer(x)).relu_()), x, use_reentrant=False)
         gradients.append(torch.autograd.grad(y.sum(), layer.weight))
     assert_same(*gradients)
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int16])
+@pytest.mark.parametrize("lowest", [0, -5])
+@pytest.mark.parametrize("columns", [1, 4])
+def test_the_gradient_follows_expanded_and_negative_indices(dtype, lowest, columns):
+    x = torch.rand(2, 5, 4, requires_grad=True)
+    indices = (torch.arange(14 * columns) * 3 % (5 - lowest) + lowest).reshape(2, 7, columns)
+    gradient = torch.arange(56.0).reshape(2, 7, 4)
+    ours = jt.take_along_dim(x, indices.to(dtype).expand(2, 7, 4), 1)
+    theirs = torch.gather(x, 1, (indices % 5).expand(2, 7, 4))
+    assert torch.equal(*(torch.autograd.grad(y, x, gradient)[0] for y in (ours, theirs)))

@@ -37,9 +37,6 @@ from jittensor_kernels.cpu.records import (
 from jittensor_kernels.cpu.simd.atomics import change, exchange
 from jittensor_kernels.record import PAGE, WORD, Words
 
-INTERLEAVED_BYTES = 8 << 10
-"""Moves that touch less are done one by one sooner than they could be joined."""
-
 GIL_BYTES = 256 << 10
 """A cheaper call keeps the GIL, since getting it back from another thread takes far longer."""
 
@@ -78,20 +75,24 @@ def _schedule(work: Workspace, first: NativeMove) -> Phase:
         code = code_of(work, Family.ELEMENTWISE, SCHEDULER)
         return Phase(call_function(code, work, first) if code else 0)
     state, move = work.state, first
-    count, touched, shortest_item, interleave = 0, 0, PAGE, False
+    count, touched, shortest_item, interleave, picks = 0, 0, PAGE, False, False
     while move.address:
         simplify(move)
         count, touched = count + 1, touched + bytes_touched(move)
         shortest_item = min(shortest_item, move.itemsize)
         interleave = interleave or (move.depth != 0 and not writes_lines(move))
+        picks = picks or move.bound != 0
         move = next_move(move)
     traffic = expected_traffic(state, touched, shortest_item)
     work.streams = traffic == Traffic.STREAMED
-    if interleave and count > 1 and (touched > INTERLEAVED_BYTES or traffic != Traffic.NEAR):
+    is_large = touched > state.interleaved_least_bytes or traffic != Traffic.NEAR
+    if interleave and count > 1 and is_large:
         code = code_of(work, Family.CORE, INTERLEAVER)
         phase = Phase(call_function(code, work, first, count, traffic, touched) if code else 0)
         if phase.address:
             return phase
+    if touched <= state.strided_near_bytes and not (picks or state.forced_traffic):
+        traffic = Traffic.NEAR
     phase = phases_of(work, first, count, traffic, touched)
     if traffic == Traffic.STREAMED and count == 1:
         code = code_of(work, Family.CORE, PAGE_TOUCHER)

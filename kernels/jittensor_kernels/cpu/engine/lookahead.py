@@ -14,8 +14,6 @@ from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Lookahead, Traffic, Workspace
 from jittensor_kernels.record import PAGE
 
-PIECE_BYTES = 8 * LINE
-
 
 @njit
 def lookahead(work: Workspace, box: NativeMove, traffic: Traffic, written: int) -> Lookahead:
@@ -43,7 +41,7 @@ def lookahead(work: Workspace, box: NativeMove, traffic: Traffic, written: int) 
     # The processor follows a long run by itself, which is fast enough for the shared cache.
     if traffic == Traffic.SHARED and (span >= PAGE or not pieces.depth):
         return plan
-    count = divide_up(span, PIECE_BYTES)
+    count = divide_up(span, work.state.piece_bytes)
     plan.move, plan.piece_bytes = box, divide_up(span, count)
     add_loop(pieces, count, plan.piece_bytes, 0, 0, 0)
     plan.pieces = offset_table(work, pieces.loops, pieces.depth)

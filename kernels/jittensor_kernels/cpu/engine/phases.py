@@ -5,7 +5,7 @@ from jittensor_kernels.cpu.engine.nests import (
     bytes_touched,
     positions,
 )
-from jittensor_kernels.cpu.engine.sizes import FEW_ITEMS, is_direct, is_wide_fill
+from jittensor_kernels.cpu.engine.sizes import is_direct, is_wide_fill
 from jittensor_kernels.cpu.engine.walk import divide, divide_up, next_move
 from jittensor_kernels.cpu.engine.workspace import (
     clear,
@@ -18,15 +18,6 @@ from jittensor_kernels.cpu.jit import njit, njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import MAX_THREADS, Family, Job, Phase, Task, Traffic, Workspace
 from jittensor_kernels.move import NUMBERS
-
-WAKE_BYTES = 128 << 10
-"""What the caller could move in the time that it takes to bring in a worker."""
-
-SCALAR_BYTES = 24
-"""What a vector kernel touches while a scalar one moves an item."""
-
-MOVE_BYTES = 256
-"""What it touches in the time that it takes to start on a move."""
 
 _UINT8 = NUMBERS.index("uint8")
 _SCALAR_FAMILIES = sum(
@@ -59,27 +50,28 @@ def add_task(phase: Phase, job: Job, move: NativeMove, cost: int, chunk_cost: in
 
 @njit_inline
 def chunk_cost_for(work: Workspace, touched: int) -> int:
-    return min(work.state.chunk_bytes, max(touched >> 4, WAKE_BYTES // 4))
+    """However many threads the call deserves, this leaves each about four chunks or more."""
+    return min(work.state.chunk_bytes, max(touched >> 5, work.state.wake_cost // 4))
 
 
 @njit_inline
 def useful_threads(work: Workspace, phase: Phase) -> int:
     """Threads divide the work but each must be woken, and the sum is least at a square root."""
     threads = 1
-    while threads * (threads + 1) * WAKE_BYTES <= phase.cost and threads < MAX_THREADS:
+    while threads * (threads + 1) * work.state.wake_cost <= phase.cost and threads < MAX_THREADS:
         threads += 1
     return min(work.state.forced_threads or threads, phase.chunks)
 
 
 @njit_inline
-def _cost(job: Job, move: NativeMove) -> int:
+def _cost(work: Workspace, job: Job, move: NativeMove) -> int:
     is_scalar = (1 << job.family) & _SCALAR_FAMILIES
     looks_up_bytes = move.itemsize == 1 and move.pick_src == 1 and move.index_number == _UINT8
     is_vector = not is_scalar or is_wide_fill(move) or looks_up_bytes
     items = 0 if is_vector else positions(move.loops, move.depth)
     if job.family == Family.DIRECT:
-        items = min(items, FEW_ITEMS)
-    return max(bytes_touched(move), items * SCALAR_BYTES) + MOVE_BYTES
+        items = min(items, work.state.few_items)
+    return max(bytes_touched(move), items * work.state.scalar_cost) + work.state.move_cost
 
 
 @njit_inline
@@ -98,7 +90,7 @@ def phases_of(
             phase.next.tasks = phase.tasks[phase.task_count]
             phase = phase.next
         before = job
-        if is_direct(move, traffic):
+        if is_direct(work.state, move, traffic):
             # That kernel reads the loops of the move in hand, so one job serves any number.
             if not (job.address and job.family == Family.DIRECT) and reserve(work, 0):
                 job = new_job(work, Job.nbytes, move, Family.DIRECT, 0)
@@ -106,7 +98,7 @@ def phases_of(
             job = schedule(work, move, traffic)
         if work.failed:
             break
-        cost = _cost(job, move)
+        cost = _cost(work, job, move)
         batch_cost += cost
         if job.address == before.address and phase.task_count and batch_cost <= chunk_cost:
             phase.tasks[phase.task_count - 1].move_count += 1

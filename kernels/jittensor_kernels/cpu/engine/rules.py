@@ -5,7 +5,6 @@ from collections.abc import Callable
 from jittensor_kernels.cpu.engine.cells import narrow_loop
 from jittensor_kernels.cpu.engine.nests import positions, simplify, writes_lines
 from jittensor_kernels.cpu.engine.sizes import (
-    FEW_ITEMS,
     is_direct,
     is_short_fill,
     is_wide_fill,
@@ -27,18 +26,6 @@ from jittensor_kernels.cpu.records import (
 from jittensor_kernels.cpu.simd.items import LONG_ITEM
 from jittensor_kernels.move import FINDS_RANGES
 
-SCALAR_CYCLES = 77
-"""For `LINE` items in the general kernel. Another family is chosen where it estimates less."""
-
-LINE_CYCLES = 20
-"""Per line, in the general kernel, which waits for each where the others prefetch."""
-
-PICK_BYTES = 16 << 10
-"""A longer row, if it were prefetched during the one before, would push that out of L1."""
-
-STREAMED_PICK_BYTES = 8 * LINE
-"""Shorter rows, picked from all over memory, come too slowly for streaming stores to pay."""
-
 
 @njit_inline
 def _better(best: Proposal, other: Proposal, scalar_cycles: int, streams: bool) -> Proposal:
@@ -59,18 +46,19 @@ def _copying_family(work: Workspace, move: NativeMove, streams: bool) -> tuple[F
     shortest_row = LINE if streams else LONG_ITEM
     if is_picked:
         # The general kernel prefetches picks as it goes, which is cheaper than listing them.
-        shortest_row = STREAMED_PICK_BYTES if streams else PICK_BYTES
+        shortest_row = work.state.streamed_pick_bytes if streams else work.state.pick_bytes
     if move.itemsize >= shortest_row:
         return Family.ROWS, 0
     size = positions(move.loops, move.depth)
-    repeats = is_short_fill(move)
-    if size < FEW_ITEMS or move.itemsize >= LINE:
+    repeats = is_short_fill(work.state, move)
+    if size < work.state.few_items or move.itemsize >= LINE:
         return Family.GENERAL, 0
     # Shuffles help a fill only where it is a small cell in a long run.
     if repeats and (is_wide_fill(move) or not writes_lines(move)):
         return Family.GENERAL, 0
     best = Proposal(0)
-    scalar = divide(size, LINE) * max(SCALAR_CYCLES, LINE_CYCLES * move.itemsize)
+    cycles = max(work.state.scalar_cycles, work.state.line_cycles * move.itemsize)
+    scalar = divide(size, LINE) * cycles
     if narrow_loop(move)[0] >= 0 and not work.state.forced_buffered:
         best = _better(best, propose(work, Family.NARROW, move), scalar, streams)
     if move.depth > 1:
@@ -84,7 +72,7 @@ def _copying_family(work: Workspace, move: NativeMove, streams: bool) -> tuple[F
 @njit_inline
 def _choose(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
     simplify(move)
-    if is_direct(move, traffic):
+    if is_direct(work.state, move, traffic):
         return new_job(work, Job.nbytes, move, Family.DIRECT, 0)
     if move.only_checks:
         job = new_job(work, Job.nbytes, move, Family.CORE, CHECKER)

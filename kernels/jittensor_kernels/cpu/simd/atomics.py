@@ -27,5 +27,5 @@ def take_next(builder: Builder, address: Value) -> Value:
 
 @intrinsic
 def glance(builder: Builder, address: Value) -> Value:
-    """Read a word that may be changing. It orders nothing, so act on it only by `change`."""
+    """Read a word that may be changing. It orders nothing, so act on it only by another atomic."""
     return builder.load_atomic(emit.pointer(builder, address, I64), "monotonic", WORD)

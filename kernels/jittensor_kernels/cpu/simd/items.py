@@ -8,16 +8,14 @@ from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.jit import intrinsic
-from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD, emit_ends
+from jittensor_kernels.cpu.simd.memory import emit_ends
+from jittensor_kernels.cpu.tuning import ITEMS_AHEAD, NEAR_AHEAD
 from jittensor_kernels.record import PAGE, WORD
 
 LONG_ITEM = 4 * LINE
 """From this size, an item is copied by a loop over its lines."""
 
 UNROLL = 4
-
-ITEMS_AHEAD = 32
-"""How far a run of items that each have a line of their own is prefetched."""
 
 Places = Callable[[Value], list[Value]]
 """From an item's number to its addresses in the destination and in the source."""

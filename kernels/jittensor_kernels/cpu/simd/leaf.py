@@ -9,7 +9,7 @@ pair, and they are single or whole `LEAST_GROUP`s.
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Routine, Value
 from jittensor_kernels.cpu.host import LINE, Host
-from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD, emit_line
+from jittensor_kernels.cpu.simd.memory import emit_line
 from jittensor_kernels.cpu.simd.numbers import Converter
 from jittensor_kernels.cpu.simd.steps import (
     LEAST_GROUP,
@@ -18,6 +18,7 @@ from jittensor_kernels.cpu.simd.steps import (
     Arithmetic,
     Step,
 )
+from jittensor_kernels.cpu.tuning import NEAR_AHEAD
 
 
 def build(host: Host, *steps: Step) -> Routine:

@@ -11,9 +11,6 @@ from jittensor_kernels.cpu.host import LINE
 from jittensor_kernels.cpu.jit import IS_PYTHON, intrinsic, njit
 from jittensor_kernels.record import permanent
 
-NEAR_AHEAD = 16 * LINE
-"""How far a dense run is prefetched into L1, which the processor itself never does for stores."""
-
 
 def stack_space(nbytes: int) -> Callable[..., int]:
     """Return a function that gives the address of `nbytes` of stack, aligned to a line."""

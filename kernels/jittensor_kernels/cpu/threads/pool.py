@@ -25,7 +25,7 @@ from jittensor_kernels.cpu.engine.chunks import store_fence
 from jittensor_kernels.cpu.engine.walk import call_function, divide
 from jittensor_kernels.cpu.host import Host
 from jittensor_kernels.cpu.jit import njit_inline, specialize
-from jittensor_kernels.cpu.records import Phase, Pool, Worker, Workspace
+from jittensor_kernels.cpu.records import Phase, Pool, State, Worker, Workspace
 from jittensor_kernels.cpu.simd.atomics import change, exchange, glance
 from jittensor_kernels.cpu.threads.shares import drain, ticks, worker_of
 
@@ -33,9 +33,6 @@ IDLE, ASLEEP, INVITED, WORKING, AWAITED = range(5)
 
 SPINS = 2000
 
-WORTH_WAKING_BYTES = 2 << 20
-"""Waking a worker costs the caller a system call, and the worker starts later still. A shorter
-phase wakes none, unless several have come so closely that a worker would have stayed awake."""
 
 LEAST_BACKOFF_WAITS, MOST_BACKOFF_WAITS = 8, 128
 """After a worker has kept the caller waiting, short phases run alone for this many such waits."""
@@ -63,10 +60,11 @@ def _serve(worker: Worker, fence: int, relax: int) -> None:
 
 
 @njit_inline
-def _is_worth_waking(pool: Pool, cost: int, now: int) -> bool:
+def _is_worth_waking(state: State, cost: int, now: int) -> bool:
+    pool = state.pool
     streak_cost = cost + (pool.streak_cost if now - pool.last_end < pool.spin_ticks else 0)
-    pool.streak_cost = streak_cost if streak_cost < WORTH_WAKING_BYTES else 0
-    return streak_cost >= WORTH_WAKING_BYTES
+    pool.streak_cost = streak_cost if streak_cost < state.worth_waking_cost else 0
+    return streak_cost >= state.worth_waking_cost
 
 
 @njit_inline
@@ -127,7 +125,7 @@ def _lead(work: Workspace, phase: Phase, first: int, stop: int, fence: int, rela
         call_function(work.openmp.parallel, work.openmp_worker, work, 0, 0)
         may_be_late = True
     else:
-        _invite(pool, _is_worth_waking(pool, cost, start) or is_forced)
+        _invite(pool, _is_worth_waking(work.state, cost, start) or is_forced)
         drain(pool, 0, work.scratch, fence)
         pool.drained = ticks()
         may_be_late = _await_workers(pool, relax)

@@ -6,7 +6,7 @@ from jittensor_kernels.cpu.engine.chunks import run_chunk
 from jittensor_kernels.cpu.engine.walk import call_function
 from jittensor_kernels.cpu.jit import intrinsic, njit_inline
 from jittensor_kernels.cpu.records import WORKER_BYTES, Pool, Worker
-from jittensor_kernels.cpu.simd.atomics import take_next
+from jittensor_kernels.cpu.simd.atomics import glance, take_next
 from jittensor_kernels.record import fields
 
 _NEXT_CHUNK = fields(Worker)["next_chunk"][0]
@@ -27,8 +27,10 @@ def worker_of(pool: Pool, number: int) -> Worker:
 def drain(pool: Pool, own: int, scratch: int, fence: int) -> None:
     for turn in range(own, own + pool.threads):
         worker = worker_of(pool, turn if turn < pool.threads else turn - pool.threads)
-        while True:
-            chunk = take_next(worker.address + _NEXT_CHUNK)
+        counter = worker.address + _NEXT_CHUNK
+        # At the end every thread visits every share. Looking first lets them share its cache line.
+        while glance(counter) < worker.stop_chunk:
+            chunk = take_next(counter)
             if chunk >= worker.stop_chunk:
                 break
             run_chunk(pool.phase, chunk, scratch)

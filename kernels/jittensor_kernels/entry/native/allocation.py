@@ -16,9 +16,10 @@ from jittensor_kernels.entry.native.objects import (
     type_of,
 )
 from jittensor_kernels.record import WORD, Words
-from jittensor_kernels.structs import ALIGNMENT, LARGE_TENSOR_BYTES, MAX_RANK, WRITEABLE, Exchange
+from jittensor_kernels.structs import LARGE_TENSOR_BYTES, MAX_RANK, WRITEABLE, Exchange, room_for
 
 argument_space, axis_space = stack_space(3 * WORD), stack_space(MAX_RANK * WORD)
+_room_for = njit_inline(room_for)
 
 
 @njit_inline
@@ -69,11 +70,11 @@ def allocate(binding: Binding, wanted: Part, allocator: int, nbytes: int) -> int
     # NumPy would give strings of no length one character, unless they are a view.
     if nbytes < integer_value(allocator) and dtype_struct(binding.dtype).itemsize:
         return new_array(known, binding.dtype, wanted.rank, wanted.shape)
-    words[0] = nbytes + ALIGNMENT
+    words[0], alignment = _room_for(nbytes)
     raw = new_array(known, known.uint8, 1, words)
     if not raw:
         return 0
-    data = (array(raw).data + ALIGNMENT - 1) & -ALIGNMENT
+    data = (array(raw).data + alignment - 1) & -alignment
     result = new_view(
         known,
         known.ndarray_type,

@@ -18,16 +18,14 @@ from jittensor_kernels.cpu.engine.cpython import (
 from jittensor_kernels.cpu.jit import intrinsic, njit, njit_inline
 from jittensor_kernels.record import WORD, Words
 from jittensor_kernels.structs import (
-    ALIGNMENT,
     HEADER,
+    MAX_BYTES,
     MAX_RANK,
     TUPLE_HEADER,
     ArrayStruct,
     DtypeStruct,
     Known,
 )
-
-MAX_BYTES = 2**63 - 1 - ALIGNMENT
 
 new_tuple = c_function("PyTuple_New")
 as_tuple = c_function("PySequence_Tuple")

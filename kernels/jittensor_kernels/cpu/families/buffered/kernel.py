@@ -53,7 +53,7 @@ def _buffered(
     transpose: int,
 ) -> None:
     """`transpose` is one tile's routine, to be inlined, or 0 to call the job's."""
-    found, band, pitch = job.found, job.band_columns, job.pitch
+    found, band, pitch, code = job.found, job.band_columns, job.pitch, transpose or job.transpose
     item, tile_rows, tile_columns = found.item, found.tile_rows, found.tile_columns
     rows, columns = Words(scratch), Words(scratch + 2 * MAX_ROWS * WORD)
     places, filling = Words(_place_space()), scratch + TABLE_BYTES
@@ -112,7 +112,7 @@ def _buffered(
                 column = min(column, band - tile_columns)
                 into = filling + column * pitch + row * item
                 at = source + column * item
-                call_function(transpose or job.transpose, at, offsets, into, places, tile_rows, 0)
+                call_function(code, at, offsets, into, places, tile_rows, tile_columns, 0)
                 column += tile_columns
             if column == band:
                 row, column = min(row + tile_rows, row_count - tile_rows), 0

@@ -13,35 +13,29 @@ from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 
-RUN_BYTES = 512
-"""Of a column in a strip, and of a row in a band."""
-UNIT_BYTES = 32 << 10
-STEP_BYTES = 512
-"""Transposed between two looks at what to prefetch and write."""
-BYTES_AHEAD = 4096
-
 
 @njit_inline
-def _block(extent: int, across: int, item: int, most: int, multiple: int) -> int:
-    """Return one side of a unit whose other side is `across`."""
-    wanted = min(divide(max(RUN_BYTES, divide(UNIT_BYTES, across)), item), most)
+def _block(extent: int, wanted: int, multiple: int) -> int:
     return divide_up(even_block(extent, wanted), multiple) * multiple
 
 
 @njit_inline
 def _buffered_job(work: Workspace, move: NativeMove, _: Traffic, found: Transposition) -> Job:
-    variant = walker(work, found)
+    state, variant = work.state, walker(work, found)
     job = BufferedJob(new_job(work, BufferedJob.nbytes, move, Family.BUFFERED, variant).address)
     item, columns, wide = found.item, found.columns, found.tile_columns
     high = min(found.tile_rows, max(CACHE_WAYS, divide(found.register, found.slot)))
     found.tile_rows = high
-    strip = _block(found.rows, columns, item, MAX_ROWS // 4, divide(LINE, found.slot))
-    band = min(columns, _block(columns, strip, item, MAX_COLUMNS // 2, wide))
+    area = divide(state.buffered_unit_bytes, item)
+    strip = max(divide(state.buffered_strip_bytes, item), divide(area, columns))
+    strip = _block(found.rows, min(strip, MAX_ROWS // 4), divide(LINE, found.slot))
+    band = max(divide(state.buffered_band_bytes, item), divide(area, strip))
+    band = min(columns, _block(columns, min(band, MAX_COLUMNS // 2), wide))
     set_strips(work, job, found, strip, band)
     job.last_row, job.last_column = found.rows, columns - band
     job.panel_bands, job.streams = job.bands, True
-    job.step_columns = max(1, divide(STEP_BYTES, high * wide * item)) * wide
-    job.rows_ahead = min(max(high, divide(BYTES_AHEAD, band * item)), strip)
+    job.step_columns = max(1, divide(state.buffered_step_bytes, high * wide * item)) * wide
+    job.rows_ahead = min(max(high, divide(state.buffered_ahead_bytes, band * item)), strip)
     # An odd number of lines, so that the columns do not collide in scratch as well.
     job.pitch = (divide_up((strip + divide_up(LINE, item)) * item, LINE) | 1) * LINE
     return job

@@ -29,19 +29,14 @@ from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Level, Phase, Traffic, Workspace
 from jittensor_kernels.record import WORD, Record, Words
 
-OUTPUT_RUN_BYTES, INPUT_RUN_BYTES = 2048, 512
-"""What a box should have of each operand in one piece."""
-
-LEAST_BOX_BYTES, MOST_BOX_BYTES = 24 << 10, 384 << 10
-"""Of all the operands together. The larger one fits in half of scratch."""
+MOST_BOX_BYTES = 384 << 10
+"""Of all the operands together, which must fit in half of scratch."""
 
 LEAST_RUN_ITEMS = 32
 """The loop takes as long to start as to do so many."""
 
 STREAMED_RUN_BYTES = 16 * LINE
 
-BURST_BYTES = 4096
-"""Of all the operands together, from one round of prefetches to the next."""
 
 BLOCK_STEP = 16
 """Blocks are multiples of this where they can be, which suits tiles and vectors."""
@@ -144,16 +139,18 @@ def _choose_blocks(work: Workspace, nests: Nests) -> None:
     for number in range(call.operand_count):
         orders[number] = source_order(work, NativeMove(nests.moves[number])).address
     # The next box is prefetched while this one is in use, and both should stay in L2.
+    output_bytes = work.state.elementwise_stretch_bytes
+    input_bytes = work.state.elementwise_source_bytes
     most, shift = min(work.state.l2_bytes >> 1, MOST_BOX_BYTES), 0
     while shift == 0 or _box_items(nests) * nests.value_bytes > most:
         for number in range(nests.depth):
             nests.blocks[number] = 1
         for number in range(call.operand_count):
-            nbytes = OUTPUT_RUN_BYTES if number < call.output_count else INPUT_RUN_BYTES
+            nbytes = output_bytes if number < call.output_count else input_bytes
             _cover(nests, NativeMove(nests.moves[number]), Words(orders[number]), nbytes >> shift)
         shift += 1
     for number in range(nests.depth - 1, -1, -1):
-        times = divide(LEAST_BOX_BYTES, _box_items(nests) * nests.value_bytes)
+        times = divide(work.state.elementwise_box_bytes, _box_items(nests) * nests.value_bytes)
         if times > 1:
             nests.blocks[number] = _block(first.loops[number].extent, times * nests.blocks[number])
 
@@ -256,7 +253,8 @@ def _region_job(work: Workspace, nests: Nests, region: int, traffic: Traffic) ->
             access.runs = offset_table(work, box.loops, outer)
         access.lookahead = lookahead(work, box, ahead, items * WORD)
         if access.lookahead.piece_count:
-            job.burst = max(divide(BURST_BYTES, nests.value_bytes) & -LEAST_RUN_ITEMS, LINE)
+            burst = divide(work.state.elementwise_burst_bytes, nests.value_bytes)
+            job.burst = max(burst & -LEAST_RUN_ITEMS, LINE)
     return job
 
 

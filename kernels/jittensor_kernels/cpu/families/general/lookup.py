@@ -14,7 +14,7 @@ from jittensor_kernels.cpu.families.narrow.job import follows_masks
 from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.simd.items import emit_copies, items_ahead
-from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD
+from jittensor_kernels.cpu.tuning import NEAR_AHEAD
 from jittensor_kernels.move import ITEMSIZES
 from jittensor_kernels.record import RecordClass, fields
 
@@ -101,10 +101,7 @@ def _emit_bytes(
     width = host.vector_bytes
     means = _by_lanes if host.shuffle_bytes(1) < LINE else _by_halves
     look_up = (means if host.is_x86 else _by_quarters)(builder, table, width)
-    last = builder.sub(count, I64(width))
-    vectors = builder.udiv(builder.add(count, I64(width - 1)), I64(width))
-    with emit.counted_loop(builder, vectors, unroll=1) as number:
-        first = emit.call(builder, "llvm.smin.i64", I64, builder.mul(number, I64(width)), last)
+    with emit.stepped_loop(builder, count, width) as first:
         picks = emit.load(builder, builder.add(indices, first), emit.vector(1, width))
         for side in dst, indices:
             emit.prefetch(builder, builder.add(side, first), NEAR_AHEAD)

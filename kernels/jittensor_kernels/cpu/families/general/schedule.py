@@ -20,21 +20,28 @@ from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
-from jittensor_kernels.cpu.simd.items import ITEMS_AHEAD
+from jittensor_kernels.cpu.tuning import ITEMS_AHEAD
 from jittensor_kernels.move import ITEMSIZES, NUMBERS
 from jittensor_kernels.record import WORD
 
-BOX_BYTES = 16 << 10
-BOX_ITEMS = 2048
-STRETCH_ITEMS = 32
-"""Of the destination, per box, unless they are wider than 16 bytes. Each has a line of source."""
-PICKED_BYTES = 64 << 10
-"""Of the destination, in a run that gathers. Its first picks have not been prefetched."""
-PIECE_LINES = 16
-"""Prefetched at a time. A core that has asked for many more stops until they come."""
-
 _LOG_SIZES = sum(ITEMSIZES[name].bit_length() - 1 << 2 * n for n, name in enumerate(NUMBERS))
 """Two bits for each of `NUMBERS`."""
+
+
+@njit_inline
+def _finish_picks_first(boxes: Boxes) -> None:
+    """Make outermost the loops that step past all that an index can reach.
+
+    Every pick from one part of the source then comes while that part is in cache.
+    """
+    nest, order, kept = boxes.whole, boxes.order, 0
+    for turn in range(nest.depth):
+        number = order[turn]
+        if abs(nest.loops[number].src) < nest.bound * abs(nest.pick_src):
+            for place in range(turn, kept, -1):
+                order[place] = order[place - 1]
+            order[kept] = number
+            kept += 1
 
 
 @njit_inline
@@ -43,28 +50,29 @@ def _choose_blocks(work: Workspace, nest: NativeMove, item: int) -> Boxes:
     closest = nest.loops[boxes.order[0]].src
     if nest.loops[nest.depth - 1].index and not 0 < abs(closest) < LINE:
         # Rows that share no lines are finished one by one, so that each is fetched once.
-        cover_destination(
-            boxes, min(divide_up(PICKED_BYTES, item), nest.loops[nest.depth - 1].extent)
-        )
+        most = divide_up(work.state.general_picked_bytes, item)
+        cover_destination(boxes, min(most, nest.loops[nest.depth - 1].extent))
         for turn in range(nest.depth):
             boxes.order[turn] = nest.depth - 1 - turn
     else:
-        stretch = 16 * STRETCH_ITEMS if nest.loops[nest.depth - 1].index else STRETCH_ITEMS
+        stretch = work.state.general_stretch_items * (16 if nest.loops[nest.depth - 1].index else 1)
         cover_destination(boxes, max(per_line, min(stretch, divide(16 * stretch, item))))
         cover_source(boxes, max(per_line, 8))
-    fill(boxes, min(BOX_ITEMS, divide_up(BOX_BYTES, item)))
+        if nest.bound:
+            _finish_picks_first(boxes)
+    fill(boxes, min(work.state.general_box_items, divide_up(work.state.general_box_bytes, item)))
     return boxes
 
 
 @njit_inline
-def _prefetch_rows(job: GeneralJob, nest: NativeMove) -> None:
+def _prefetch_rows(job: GeneralJob, nest: NativeMove, piece_bytes: int) -> None:
     """Where a run's picks reach most lines of a row, those come sooner if fetched in order."""
     count, row_bytes = job.run.extent, nest.bound * nest.pick_src
     if nest.depth < 2 or count != nest.loops[nest.depth - 1].extent or job.run.src:
         return
     job.next_row = nest.loops[nest.depth - 2].src
     if 4 * LINE <= row_bytes <= min(2 * LINE * count, abs(job.next_row)):
-        pieces = divide_up(row_bytes, PIECE_LINES * LINE)
+        pieces = divide_up(row_bytes, piece_bytes)
         job.piece_items, job.piece_bytes = divide_up(count, pieces), divide_up(row_bytes, pieces)
 
 
@@ -78,7 +86,7 @@ def _lookup_variant(move: NativeMove, run: NativeLoop) -> int:
 
 @njit_inline
 def _general_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
-    nest, item, fills = copy_move(work, move), move.itemsize, is_short_fill(move)
+    nest, item, fills = copy_move(work, move), move.itemsize, is_short_fill(work.state, move)
     if fills:
         nest.depth -= 1
         item *= nest.loops[nest.depth].extent
@@ -104,7 +112,7 @@ def _general_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) ->
         job.lookup = kernel_of(work, Family.GENERAL, _lookup_variant(move, run))
         job.piece_items = run.extent
         if traffic != Traffic.NEAR:
-            _prefetch_rows(job, nest)
+            _prefetch_rows(job, nest, work.state.general_piece_bytes)
     run.extent = 1
     job.runs = offset_table(work, box.loops, box.depth)
     job.run_count = positions(box.loops, box.depth)

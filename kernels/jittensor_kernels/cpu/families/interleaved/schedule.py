@@ -29,7 +29,6 @@ from jittensor_kernels.cpu.records import (
 )
 from jittensor_kernels.record import WORD, Words
 
-BOX_BYTES = 24 << 10
 MAX_SLAB_BYTES = SCRATCH_BYTES // 4
 
 
@@ -137,7 +136,7 @@ def _interleaved_job(work: Workspace, move: NativeMove, traffic: Traffic, count:
         strands[number].shared = new_move(work, 0, MAX_DEPTH)
         start, move = min(start, move.dst), move.next
     slab = pitch = _peel(strands, count)
-    while pitch > BOX_BYTES:
+    while pitch > work.state.interleaved_box_bytes:
         pitch = _peel(strands, count)
         slab = pitch or slab
     for number in range(count):
@@ -148,7 +147,8 @@ def _interleaved_job(work: Workspace, move: NativeMove, traffic: Traffic, count:
 
     whole = strands.shared
     whole.itemsize, whole.dst = slab, start
-    block = even_block(whole.loops[whole.depth - 1].extent, max(1, divide(BOX_BYTES, slab)))
+    wanted = max(1, divide(work.state.interleaved_box_bytes, slab))
+    block = even_block(whole.loops[whole.depth - 1].extent, wanted)
     job = InterleavedJob(new_job(work, InterleavedJob.nbytes, whole, Family.INTERLEAVED, 0).address)
     job.strands, job.strand_count, job.depth = strands, count, whole.depth
     job.box_bytes, job.streams = block * slab, traffic == Traffic.STREAMED

@@ -6,6 +6,7 @@ from jittensor_kernels.cpu.emit import I64, Builder, Value
 from jittensor_kernels.cpu.engine.boxes import source_order
 from jittensor_kernels.cpu.engine.cells import MOST_GRAINS, narrow_loop
 from jittensor_kernels.cpu.engine.nests import add_loop, positions
+from jittensor_kernels.cpu.engine.sizes import streams_collide
 from jittensor_kernels.cpu.engine.walk import divide, divide_up, log2, picked
 from jittensor_kernels.cpu.engine.workspace import new_move, new_record, take
 from jittensor_kernels.cpu.families.narrow.job import COMPILED, NarrowProposal, Pick
@@ -15,9 +16,6 @@ from jittensor_kernels.cpu.jit import intrinsic, njit_inline
 from jittensor_kernels.cpu.moves import NativeLoop, NativeMove
 from jittensor_kernels.cpu.records import Family, Purpose, State, Workspace
 from jittensor_kernels.record import WORD, Words
-
-PLANE_RUN_BYTES = 4 << 10
-"""The least that is streamed of a destination plane. The ends of a run go through the cache."""
 
 
 @intrinsic
@@ -172,11 +170,9 @@ def _estimate(work: Workspace, found: NarrowProposal) -> None:
     pitches = 0
     for number in range(found.src_planes + 1, found.src_planes + found.dst_planes):
         pitches |= found.planes[number] - found.planes[found.src_planes]
-    is_long = found.cells * found.pick_count * grain >= PLANE_RUN_BYTES
+    is_long = found.cells * found.pick_count * grain >= work.state.narrow_plane_bytes
     found.whole_lines = is_long and not (pitches | found.planes[found.src_planes]) % LINE
-    # Lines a multiple of 1 KiB apart stall if they are streamed in turn, and in parts.
-    collides = pitches != 0 and not pitches % (16 * LINE) and work.state.vector_bytes < LINE
-    if found.whole_lines and not collides:
+    if found.whole_lines and not (pitches and streams_collide(work.state, pitches)):
         found.streamer = Family.NARROW
 
 

@@ -7,9 +7,6 @@ from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import FINDER, SCHEDULER, Job, Offsets, Proposal
 from jittensor_kernels.record import Record, Words
 
-BYTES_AHEAD = 2048
-"""How far along the source is prefetched."""
-
 COMPILED = LANE.bit_length()
 """The variant that calls a compiled shuffle. The shuffles are those after it.
 

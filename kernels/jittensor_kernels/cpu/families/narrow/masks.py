@@ -11,10 +11,11 @@ from numba.core import cgutils
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Routine, Value
 from jittensor_kernels.cpu.engine.walk import call_function, divide, divide_up, locate
-from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD, NarrowJob, Sum, Term
+from jittensor_kernels.cpu.families.narrow.job import NarrowJob, Sum, Term
 from jittensor_kernels.cpu.host import LANE, Host
 from jittensor_kernels.cpu.jit import njit_inline, specialize
 from jittensor_kernels.cpu.simd.memory import prefetch
+from jittensor_kernels.cpu.tuning import BYTES_AHEAD
 from jittensor_kernels.record import RecordClass, fields
 
 GROUPS = 4

@@ -19,8 +19,6 @@ from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 
-BOX_BYTES = 64 << 10
-
 
 @njit_inline
 def _narrow_job(work: Workspace, move: NativeMove, traffic: Traffic, proposal: int) -> Job:
@@ -32,7 +30,7 @@ def _narrow_job(work: Workspace, move: NativeMove, traffic: Traffic, proposal: i
     job.found, depth, cell_bytes = found, found.outer.depth, found.pick_count * found.grain
     add_loop(found.outer, found.cells, found.step, cell_bytes, 0, 0)
     boxes = new_boxes(work, found.outer)
-    fill(boxes, divide(BOX_BYTES, cell_bytes * found.dst_planes))
+    fill(boxes, divide(work.state.narrow_box_bytes, cell_bytes * found.dst_planes))
     set_levels(work, job, boxes)
     loops = boxes.box.loops
     job.runs, job.run_count = offset_table(work, loops, depth), positions(loops, depth)

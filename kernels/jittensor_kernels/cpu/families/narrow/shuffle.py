@@ -8,11 +8,10 @@ from llvmlite import ir
 
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Routine, Value
-from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD
 from jittensor_kernels.cpu.families.narrow.shuffles import Shuffle
 from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu.simd.assemble import Place, assemble
-from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD
+from jittensor_kernels.cpu.tuning import BYTES_AHEAD, NEAR_AHEAD
 
 FEW_PLANES = 4
 """More destination planes are prefetched less far, or their lines push each other out of L1."""
@@ -27,12 +26,7 @@ def build(host: Host, shuffle: Shuffle) -> Routine:
     ) -> None:
         bases = [src] * shuffle.src_planes + [dst] * shuffle.dst_planes
         starts = [builder.add(base, emit.entry(builder, planes, n)) for n, base in enumerate(bases)]
-        batches = builder.udiv(builder.add(cells, I64(per_batch - 1)), I64(per_batch))
-        last = builder.sub(cells, I64(per_batch))
-        with emit.counted_loop(builder, batches, unroll=1) as number:
-            cell = emit.call(
-                builder, "llvm.smin.i64", I64, builder.mul(number, I64(per_batch)), last
-            )
+        with emit.stepped_loop(builder, cells, per_batch) as cell:
             read, written = (builder.mul(cell, I64(step)) for step in (src_step, dst_step))
             sources = [builder.add(start, read) for start in starts[: shuffle.src_planes]]
             targets = [builder.add(start, written) for start in starts[shuffle.src_planes :]]

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from jittensor_kernels.cpu import emit
 from jittensor_kernels.cpu.emit import I64, Builder, Routine, Value
 from jittensor_kernels.cpu.engine.walk import call_function, divide, locate
-from jittensor_kernels.cpu.families.narrow.job import BYTES_AHEAD, NarrowJob
+from jittensor_kernels.cpu.families.narrow.job import NarrowJob
 from jittensor_kernels.cpu.host import LANE, LINE, Host
 from jittensor_kernels.cpu.jit import njit_inline, specialize
 from jittensor_kernels.cpu.simd.items import copy_items
-from jittensor_kernels.cpu.simd.memory import NEAR_AHEAD, stack_space
+from jittensor_kernels.cpu.simd.memory import stack_space
+from jittensor_kernels.cpu.tuning import BYTES_AHEAD, NEAR_AHEAD
 from jittensor_kernels.record import WORD, Words
 
 _mask_space = stack_space(LINE)

@@ -47,12 +47,6 @@ from jittensor_kernels.cpu.simd.steps import LEAST_GROUP, LEAST_VALUES, WIDEST_I
 from jittensor_kernels.move import ITEMSIZES, Formula, quantized_conversions
 from jittensor_kernels.record import WORD, Words
 
-STRETCH_BYTES = 1024
-SOURCE_BYTES = 256
-BOX_BYTES = 32 << 10
-BURST_BYTES = 1024
-"""Of the wider side, for a leaf that needs no buffer."""
-
 SPLICED_RUN_BYTES = 8 * LINE
 """From here the rows kernel streams a drain. Other kernels would want the scratch for that."""
 
@@ -95,12 +89,13 @@ def _route(builder: Builder, code: Value, pair_each: Value) -> Value:
 @njit_inline
 def _choose_blocks(work: Workspace, job: QuantizedJob, move: NativeMove, lanes: int) -> Boxes:
     src_item, dst_item = job.src_bits * lanes >> 3, job.dst_bits * lanes >> 3
-    wanted, stretch = divide(BOX_BYTES, max(src_item, dst_item)), divide(STRETCH_BYTES, dst_item)
+    wanted = divide(work.state.quantized_box_bytes, max(src_item, dst_item))
+    stretch = divide(work.state.quantized_stretch_bytes, dst_item)
     while True:
         boxes = new_boxes(work, move)
         if positions(move.loops, move.depth) > wanted:
             cover_destination(boxes, min(stretch, wanted))
-            cover_source(boxes, divide(SOURCE_BYTES, move.itemsize))
+            cover_source(boxes, divide(work.state.quantized_source_bytes, move.itemsize))
         fill(boxes, wanted)
         if boxes.items * (src_item + dst_item + lanes * job.pair_bytes) <= SCRATCH_BYTES * 3 // 4:
             break
@@ -241,7 +236,7 @@ def _quantized_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) 
         job.leaf_count, variants = job.leaf_count + 1, variants >> 8
     job.burst = BURST_VALUES
     if job.leaf_count == 1:
-        job.burst = divide(8 * BURST_BYTES, max(job.src_bits, job.dst_bits))
+        job.burst = divide(8 * work.state.quantized_burst_bytes, max(job.src_bits, job.dst_bits))
     return job
 
 

@@ -32,10 +32,6 @@ from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import SCRATCH_BYTES, Family, Job, Traffic, Workspace
 from jittensor_kernels.move import FINDS_RANGES, NUMBERS, RANGE_VALUES, Conversion, Formula
 
-BOX_VALUES = 16 << 10
-STRETCH_VALUES = 512
-"""A box has about so many neighbours on each side, if there is room."""
-
 _SINGLE, _BRAIN, _HALF = (NUMBERS.index(number.name) for number in LEAF_NUMBERS)
 _TO_SINGLE = Conversion("bool", "float32").code
 _SOURCE_FIELDS = 0xFF00FF
@@ -45,7 +41,7 @@ _FORMULA_SHIFT, _ONLY_RANGES = 32, 1 + Formula.RANGES
 
 @njit_inline
 def _choose_boxes(work: Workspace, move: NativeMove) -> Boxes:
-    per_byte, stretch = move.packed_loop.extent, STRETCH_VALUES
+    per_byte, stretch = move.packed_loop.extent, work.state.ranges_stretch_values
     while True:
         boxes, block_values = new_boxes(work, move), 1 if move.packed_loop.coef else per_byte
         for number in range(move.depth):
@@ -55,7 +51,7 @@ def _choose_boxes(work: Workspace, move: NativeMove) -> Boxes:
                 boxes.items, block_values = boxes.items * loop.extent, block_values * loop.extent
         cover_source(boxes, divide(stretch, per_byte))
         cover_destination(boxes, divide(stretch, per_byte))
-        fill(boxes, divide(BOX_VALUES, per_byte))
+        fill(boxes, divide(work.state.ranges_box_values, per_byte))
         values = boxes.items * per_byte
         nbytes = 4 * values + PAIR_BYTES * divide(values, block_values) + 2 * LINE
         if not stretch or (values <= RANGE_VALUES and nbytes <= SCRATCH_BYTES // 2):

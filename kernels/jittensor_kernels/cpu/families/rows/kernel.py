@@ -8,13 +8,13 @@ from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import njit_inline, specialize
 from jittensor_kernels.cpu.simd.items import LONG_ITEM, copy_long
 from jittensor_kernels.cpu.simd.memory import (
-    NEAR_AHEAD,
     copy_line,
     copy_short,
     prefetch_for_write,
     splice_line,
     stack_space,
 )
+from jittensor_kernels.cpu.tuning import NEAR_AHEAD
 from jittensor_kernels.record import PAGE
 
 BURST = 8 * LINE

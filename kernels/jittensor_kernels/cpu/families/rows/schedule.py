@@ -19,20 +19,16 @@ from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
 
-BOX_BYTES = 16 << 10
-STRETCH_BYTES = 4 << 10
-"""Of the destination, per box: each stretch has a partial line at both ends."""
-SOURCE_BYTES = 1024
-
 
 @njit_inline
 def _rows_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> Job:
     bytewise = copy_move(work, move)
     add_loop(bytewise, move.itemsize, 1, 1, 0, 0)
     boxes = new_boxes(work, bytewise)
-    cover_destination(boxes, max(STRETCH_BYTES, min(move.itemsize, BOX_BYTES)))
-    cover_source(boxes, SOURCE_BYTES)
-    fill(boxes, BOX_BYTES)
+    whole_item = min(move.itemsize, work.state.rows_box_bytes)
+    cover_destination(boxes, max(work.state.rows_stretch_bytes, whole_item))
+    cover_source(boxes, work.state.rows_source_bytes)
+    fill(boxes, work.state.rows_box_bytes)
     box = copy_move(work, boxes.box)
     run_bytes = box.loops[move.depth].extent
     box.depth, box.itemsize = move.depth, run_bytes

@@ -17,15 +17,13 @@ from jittensor_kernels.cpu.simd.memory import (
     prefetch_for_write,
     stack_space,
 )
+from jittensor_kernels.cpu.tuning import BYTES_AHEAD
 from jittensor_kernels.record import Record, Words
 
 PIECE_ITEMS = 256
 """Indices that are read at a time."""
 
-AHEAD_BYTES = 2048
-"""How far ahead of the copy its items are prefetched, since no processor can guess their places."""
-
-MOST_AHEAD = AHEAD_BYTES // LINE + 1
+MOST_AHEAD = BYTES_AHEAD // LINE + 1
 
 
 class _Pick(Record):
@@ -74,7 +72,7 @@ def _move_picks(job: ScatterJob, picks: _Pick, count: int, scratch: int) -> None
             run_job(job.each, pick.src, pick.dst, 0, pick.coef, scratch, 0)
         return
     item = job.move.itemsize
-    ahead = min(divide(AHEAD_BYTES, item) + 1, MOST_AHEAD)
+    ahead = min(divide(BYTES_AHEAD, item) + 1, MOST_AHEAD)
     for number in range(count, count + ahead):
         picks[number].dst, picks[number].src = picks[count - 1].dst, picks[count - 1].src
     if job.streams:

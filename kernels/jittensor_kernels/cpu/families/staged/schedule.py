@@ -38,12 +38,6 @@ from jittensor_kernels.cpu.simd.steps import LEAST_ITEMS, leaves, route
 from jittensor_kernels.move import NUMBERS, Conversion, Formula
 from jittensor_kernels.record import WORD, Words
 
-STRETCH_BYTES = 1536
-"""Of the destination, per box: each stretch has a partial line at both ends."""
-SOURCE_BYTES = 256
-BOX_BYTES = 16 << 10
-PACED_BYTES = 16 * LINE
-"""Of the wider side, from one round of prefetches to the next."""
 LONG_RUN_BYTES = 4 * LINE
 """A side is used in place if its runs give this much. Calls on shorter ones are all overhead."""
 
@@ -71,14 +65,14 @@ def _route(builder: Builder, code: Value, pair_each: Value) -> Value:
 @njit_inline
 def _choose_blocks(work: Workspace, move: NativeMove) -> Boxes:
     dst_item = dst_itemsize(move)
-    wanted = divide(BOX_BYTES, max(move.itemsize, dst_item))
+    wanted = divide(work.state.staged_box_bytes, max(move.itemsize, dst_item))
     scratch_item = move.itemsize + pair_bytes(move) + (dst_item if move.conversion else 0)
-    stretch = divide(STRETCH_BYTES, dst_item)
+    stretch = divide(work.state.staged_stretch_bytes, dst_item)
     while True:
         boxes = new_boxes(work, move)
         if positions(move.loops, move.depth) > wanted:
             cover_destination(boxes, stretch)
-            cover_source(boxes, divide(SOURCE_BYTES, move.itemsize))
+            cover_source(boxes, divide(work.state.staged_source_bytes, move.itemsize))
         fill(boxes, wanted)
         if boxes.items * scratch_item <= SCRATCH_BYTES // 4:
             return boxes
@@ -180,7 +174,8 @@ def _staged_job(work: Workspace, move: NativeMove, traffic: Traffic, _: int) -> 
 
     job.burst = BURST_ITEMS if spreads or job.leaf_count > 1 else job.run_items
     if job.lookahead.piece_count:
-        job.burst = min(job.burst, divide(PACED_BYTES, max(job.src_item, job.dst_item)))
+        paced = divide(work.state.staged_burst_bytes, max(job.src_item, job.dst_item))
+        job.burst = min(job.burst, paced)
     job.is_far = traffic != Traffic.NEAR and not drains
     has_lines = (job.run_items - LEAST_ITEMS) * job.dst_item >= 2 * LINE
     job.streams = traffic == Traffic.STREAMED and has_lines and not drains

@@ -7,7 +7,7 @@ their offsets come from small tables. A unit is a strip of rows across a band of
 To write whole cache lines into an unaligned destination, the rows are rotated until tiles start on
 a line. The first tile then holds the end and the start of each column: the seam. Where one column
 follows another in memory, their shared line is spliced from the two. Columns that start at
-different places in a line are shifted instead (`shifted.py`), which needs AVX-512.
+different places in a line are shifted instead (`shifted.py`).
 
 Items have 1 to 8 or 16 bytes, and the matrix must be at least one tile high and wide.
 """

@@ -15,9 +15,6 @@ from jittensor_kernels.record import WORD, Words
 
 _ITEMS = sum(1 << item for item in TILE_ITEMS)
 
-RAGGED_COLUMN_BYTES = 1024
-"""A shorter ragged column is mostly ends, which a staged box joins to its neighbours."""
-
 
 @njit_inline
 def _extend_a_side(found: Transposition) -> bool:
@@ -106,15 +103,15 @@ def _streamer(state: State, found: Transposition) -> Family:
     can_buffer = not found.row_index
     if can_buffer and state.forced_buffered:
         return Family.BUFFERED
+    collides = column_bytes >= 2 * LINE and streams_collide(state, found.column_loops[1])
     if found.whole_lines:
-        collides = column_bytes >= 2 * LINE and streams_collide(state, found.column_loops[1])
         return Family.BUFFERED if can_buffer and collides else Family.TILES
-    if not can_buffer or column_bytes < RAGGED_COLUMN_BYTES or found.columns * item < LINE:
+    if not can_buffer or column_bytes < state.tiles_ragged_bytes or found.columns * item < LINE:
         return Family.STAGED
-    # Shifting a column into place takes an instruction that picks from two whole lines.
+    # Shifting a column in registers takes an instruction that picks from two whole lines.
     widest = state.byte_shuffle_bytes if item == 1 else state.vector_bytes
-    can_shift = widest == LINE and item == found.slot and _starts_every(found, item)
-    return Family.TILES if can_shift else Family.BUFFERED
+    can_shift = (widest == LINE or state.tiles_shift_on_stack) and _starts_every(found, item)
+    return Family.TILES if can_shift and item == found.slot and not collides else Family.BUFFERED
 
 
 @njit_inline

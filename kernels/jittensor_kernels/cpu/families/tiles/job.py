@@ -99,10 +99,11 @@ class TilesJob(StripsJob):
     shifts: bool
     """Whether its stores are shifted, because columns start at different places in a line."""
     rows_ahead: int
-    """Plain stores prefetch the destination so far down."""
+    """Plain stores prefetch the destination so far down, or not at all if this is 0."""
     prefetches: bool
     step_rows: int
-    """Transposed between two looks at what to prefetch, unless they are streamed."""
+    step_columns: int
+    """This block is transposed between two looks at what to prefetch, unless it is streamed."""
 
 
 def tiles(host: Host) -> Iterator[Tile]:
@@ -137,8 +138,7 @@ def variants(host: Host) -> dict[int, Kernel]:
         height, width = (count * tile.slot // LANE for count in (tile.rows, tile.columns))
         first = tile.item * PER_ITEM + (height - 1) * PER_HEIGHT + (width - 1) * PER_WIDTH
         for stores in Stores if tile.rows * tile.item == LINE else [Stores.PLAIN]:
-            if stores != Stores.SHIFTED or host.shuffle_bytes(tile.item) == LINE:
-                kernels[first + stores] = Kernel("cpu.families.tiles.ladder", (tile, stores.value))
+            kernels[first + stores] = Kernel("cpu.families.tiles.ladder", (tile, stores.value))
     return kernels
 
 

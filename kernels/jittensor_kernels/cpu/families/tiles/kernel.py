@@ -110,6 +110,7 @@ def _tiles(
     shifts = aligned and job.shifts
     skew = (dst + found.dst_start) % LINE if aligned and not shifts else 0
     streams, turn = aligned and job.streams, divide(skew, item)
+    step_columns = tile_columns if streams else job.step_columns
     seam, rows = scratch, scratch + _SEAM_BYTES
     next_rows, columns = rows + _ROW_TABLE_BYTES, rows + 2 * _ROW_TABLE_BYTES
     rows_above = columns + MAX_COLUMNS * WORD + LINE * WORD
@@ -141,7 +142,7 @@ def _tiles(
         # The next unit's rows are prefetched in order, spread evenly over this unit's tiles.
         next_bytes = min(job.band_columns, found.columns - next_column) * item
         later = (upcoming if upcoming and unit + 1 == job.units else src) + next_src
-        pace = job.prefetches * next_count * tile_columns
+        pace = job.prefetches * next_count * step_columns
         credit = fetched = above = 0
         lacks_above = False
         if shifts:
@@ -152,10 +153,12 @@ def _tiles(
             prefetch_ends(job, target, Words(columns), column_count, first_row, row_count)
         lead = min(job.rows_ahead, row_count)
 
-        for done in range(0, column_count, tile_columns):
+        done = 0
+        while done < column_count:
             column = min(done, column_count - tile_columns)
+            width = min(step_columns, column_count - column)
             source, table = src + here_src + column * item, Words(columns + column * WORD)
-            beside = table[min(tile_columns, column_count - column - 1)] - table[0]
+            beside = table[min(width, column_count - column - 1)] - table[0]
             if lacks_above:
                 to_lines(job, source, rows_above, above + done * LINE)
             row = 0
@@ -170,9 +173,12 @@ def _tiles(
                     fetched += 1
                 offsets, top = rows + row * WORD, target + row * item - skew
                 if is_seam:
-                    open_line = _write_seam(
-                        job, source, rows, target, table, done - column, seam, open_line
-                    )
+                    for first in range(done - column, width, tile_columns):
+                        at = min(first, width - tile_columns)
+                        left, places = source + at * item, Words(table.address + at * WORD)
+                        open_line = _write_seam(
+                            job, left, rows, target, places, first - at, seam, open_line
+                        )
                 elif shifts:
                     lines = above + done * LINE
                     write_shifted(job, source, offsets, top, table, first_row + row, lines, seam)
@@ -182,13 +188,14 @@ def _tiles(
                     )
                 else:
                     # At the foot of these columns, the head of the next ones is prefetched.
-                    ahead = lead * item + LINE - 1
-                    if row + lead >= row_count:
+                    ahead = lead * item + LINE - 1 if lead else 0
+                    if lead and row + lead >= row_count:
                         ahead += beside - row_count * item
                     call_function(
-                        transpose or job.transpose, source, offsets, top, table, count, ahead
+                        transpose or job.transpose, source, offsets, top, table, count, width, ahead
                     )
                 row += count
+            done += step_columns
     if open_line:
         copy_short(open_line, seam, skew)
 

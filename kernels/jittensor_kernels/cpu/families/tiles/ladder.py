@@ -30,29 +30,34 @@ _ELEMENT_NAMES = {1: "qi", 2: "hi", 4: "d", 8: "q"}
 
 
 def build(host: Host, tile: Tile, stores: int) -> Routine:
-    return Routine(_emitter(tile, stores), 5 if stores == Stores.SHIFTED else 6)
+    arguments = {Stores.PLAIN: 7, Stores.SHIFTED: 5}.get(Stores(stores), 6)
+    return Routine(_emitter(host, tile, stores), arguments)
 
 
-def _emitter(tile: Tile, stores: int) -> Emitter:
+def _emitter(host: Host, tile: Tile, stores: int) -> Emitter:
     """Row `i` is read from `src + rows[i]`, and column `j` is written to `dst + columns[j]`."""
 
     def transpose(builder: Builder, src: Value, rows: Value, dst: Value, *more: Value) -> None:
-        """Go down `count` rows, at least a tile's. The last tile steps back.
+        """Go across `width` columns, and so on down `count` rows. Each is at least a tile's.
 
-        A store that misses the cache holds up all that follow, so each prefetches `ahead` of it.
+        A store that misses the cache holds up all that follow, so each column is prefetched
+        `ahead` of it, unless that is 0.
         """
-        columns, count, ahead = more
-        last = builder.sub(count, I64(tile.rows))
-        tiles = builder.udiv(builder.add(count, I64(tile.rows - 1)), I64(tile.rows))
-        with emit.counted_loop(builder, tiles, unroll=1) as number:
-            row = emit.call(
-                builder, "llvm.umin.i64", I64, builder.mul(number, I64(tile.rows)), last
-            )
+        columns, count, width, ahead = more
+        with (
+            emit.stepped_loop(builder, count, tile.rows) as row,
+            emit.stepped_loop(builder, width, tile.columns) as first,
+        ):
             offsets = builder.add(rows, builder.mul(row, I64(WORD)))
+            places = builder.add(columns, builder.mul(first, I64(WORD)))
             top = builder.add(dst, builder.mul(row, I64(tile.item)))
-            for column, parts in _transposed(builder, tile, src, offsets):
-                start = builder.add(top, emit.entry(builder, columns, column))
-                emit.prefetch(builder, builder.add(start, ahead), write=True)
+            left = builder.add(src, builder.mul(first, I64(tile.item)))
+            with builder.if_then(builder.icmp_signed("!=", ahead, I64(0))):
+                for column in range(tile.columns):
+                    start = builder.add(top, emit.entry(builder, places, column))
+                    emit.prefetch(builder, builder.add(start, ahead), write=True)
+            for column, parts in _transposed(builder, tile, left, offsets):
+                start = builder.add(top, emit.entry(builder, places, column))
                 for at, part in enumerate(parts):
                     _store_part(
                         builder, tile, part, start, at * tile.register // tile.slot * tile.item
@@ -100,7 +105,30 @@ def _emitter(tile: Tile, stores: int) -> Emitter:
             emit.store(builder, part, above, column * LINE)
             emit.store(builder, line, builder.and_(start, I64(-LINE)), stream=True)
 
-    return {Stores.PLAIN: transpose, Stores.SHIFTED: shift_lines}.get(Stores(stores), write_lines)
+    def shift_on_stack(builder: Builder, src: Value, rows: Value, dst: Value, *more: Value) -> None:
+        """The same, where no instruction picks from two lines: both are stored, and read askew."""
+        columns, above = more
+        kind, offsets = emit.vector(8, tile.register), range(0, LINE, tile.register)
+        with builder.goto_entry_block():
+            space = builder.alloca(emit.vector(8, 2 * LINE), tile.columns)
+        pairs = builder.ptrtoint(space, I64)
+        for column, parts in _transposed(builder, tile, src, rows):
+            for offset, part in zip(offsets, parts, strict=True):
+                earlier = emit.load(builder, above, kind, column * LINE + offset)
+                emit.store(builder, earlier, pairs, 2 * column * LINE + offset)
+                emit.store(builder, part, pairs, (2 * column + 1) * LINE + offset)
+                emit.store(builder, part, above, column * LINE + offset)
+        # A load that spans two stores waits for them, so all the stores come first.
+        for column in range(tile.columns):
+            start = builder.add(dst, emit.entry(builder, columns, column))
+            line = builder.and_(start, I64(-LINE))
+            askew = builder.sub(pairs, builder.sub(start, line))
+            for offset in offsets:
+                part = emit.load(builder, askew, kind, (2 * column + 1) * LINE + offset)
+                emit.store(builder, part, line, offset, stream=True)
+
+    shift = shift_lines if host.shuffle_bytes(tile.item) == LINE else shift_on_stack
+    return {Stores.PLAIN: transpose, Stores.SHIFTED: shift}.get(Stores(stores), write_lines)
 
 
 def _transposed(
@@ -122,8 +150,11 @@ def _transposed(
         yield from _transposed_in_squares(builder, tile, src, rows)
         return
 
-    # A tile that would fill every register and spill is done in halves, at twice the loads.
-    if tile.columns * tile.slot == LINE and tile.columns >= REGISTERS and tile.item == tile.slot:
+    # Halves take twice the loads. They pay where the whole would fill every register and spill,
+    # and where a half is one lane wide, since it then has no lanes to exchange.
+    width = tile.columns * tile.slot
+    would_spill = width == LINE and tile.columns >= REGISTERS
+    if tile.item == tile.slot and (would_spill or width == tile.register == 2 * LANE):
         half = tile._replace(columns=tile.columns // 2)
         for first in (0, half.columns):
             start = builder.add(src, I64(first * tile.item))

@@ -17,10 +17,10 @@ _place_space = stack_space(LINE * WORD)
 @njit
 def to_lines(job: TilesJob, src: int, rows: int, lines: int) -> None:
     """Transpose one tile into scratch, a line for each column."""
-    places = Words(_place_space())
-    for number in range(job.found.tile_columns):
+    places, high, wide = Words(_place_space()), job.found.tile_rows, job.found.tile_columns
+    for number in range(wide):
         places[number] = number * LINE
-    call_function(job.transpose, src, rows, lines, places, job.found.tile_rows, 0)
+    call_function(job.transpose, src, rows, lines, places, high, wide, 0)
 
 
 @njit_inline
