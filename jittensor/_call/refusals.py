@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -150,11 +151,30 @@ def _read_first(
         source = PUT, held, axis, indices if isinstance(indices, Opaque) else indices.copy(), target
     else:
         source = held = run(source, shape, dst.dtype, None, table, temporary, queue, None)
-    if not files and (queue or held.nbytes < _UNBROKEN_BYTES):
-        return run(source, None, None, dst, None, allocate, queue, True)
-    run(source, None, None, dst, None, allocate, CPU.load, True)
+    return write_back(source, dst, allocate, queue, held.nbytes)
+
+
+def write_back(held: Source, dst: View, allocate: Allocator, queue: Any, nbytes: int) -> View:
+    """Overwrite a call's input with so many bytes from a temporary."""
+
+    def write(queue: Any) -> None:
+        run(held, None, None, dst, None, allocate, queue, True)
+
+    all_or_none(write, dst, queue, is_brief=nbytes < _UNBROKEN_BYTES)
+    return dst
+
+
+def all_or_none(write: Callable[[Any], None], dst: View, queue: Any, is_brief: bool) -> None:
+    """Call `write` with a queue, so that its kernels are loaded first and signals wait for it.
+
+    It `is_brief` if no signal handler can run during it. Then only a file could be left half done.
+    """
+    if not written_files(dst) and (queue or is_brief):
+        write(queue)
+        return
+    write(CPU.load)
     with uninterrupted():
-        return run(source, None, None, dst, None, allocate, None, True)
+        write(None)
 
 
 def _permuted(x: View, dst: View, table: Any, most: int, apart: Any, queue: Queue | None) -> bool:

@@ -72,10 +72,11 @@ class Kernel:
             self._raise(failure, count)
         shape = result_shape(inputs, outs)
         operands: list[Any] = [*outs, *inputs]
+        is_in_place = any(out is not None and overwrites(out, inputs) for out in outs)
         for number in self._in_own_pass:
             x, dtype = operands[number], self._values[number].dtype
             operands[number] = np.empty(shape, dtype) if number < count else copy(x, dtype=dtype)
-        is_in_place = self._separate(operands, count)
+        self._separate(operands, count)
         with uninterrupted() if is_in_place else contextlib.nullcontext():
             arrays = tuple(operands[count:]), tuple(operands[:count])
             results = entry.elementwise(self._address, *arrays, allocate, True)
@@ -90,18 +91,15 @@ class Kernel:
                 for x, out, dtype in zip(results, outs, self._dtypes, strict=False)
             )
 
-    def _separate(self, operands: list[Any], count: int) -> bool:
-        """Make each input count as read first, and say whether one of them will be overwritten."""
-        is_in_place = False
+    def _separate(self, operands: list[Any], count: int) -> None:
+        """Make each input count as read first."""
         for number, other in itertools.product(range(count), range(count, len(operands))):
             out, x = operands[number], operands[other]
             if out is not None and overwrites(out, (x,)):
-                is_in_place = True
                 if self.function.may_raise:  # An exception must not leave an input half changed.
                     operands[number] = np.empty(out.shape, out.dtype)
                 elif _geometry(x) != _geometry(out):
                     operands[other] = copy(x)
-        return is_in_place
 
     def _raise(self, failure: bytes, count: int) -> None:
         """Compiled code keeps no exception. Called with the same values, the function raises it."""

@@ -10,7 +10,7 @@ from jittensor._annotations import DTypeLike, Key, Numbers
 from jittensor._call.keys import routed_key
 from jittensor._call.operation import PICK, Operation, Recipe, unfilled
 from jittensor._call.overlap import overwrites
-from jittensor._call.refusals import run, temporaries
+from jittensor._call.refusals import run, temporaries, write_back
 from jittensor._call.scaling import lone_scaling
 from jittensor._checks import Shape
 from jittensor._geometry.indexing import indexed, is_basic_entry
@@ -96,7 +96,7 @@ def _run(
     if result.nbytes:
         _gather(view, selection, filled, table, queue)
     if filled is not result:
-        run(filled, None, None, result, None, None, queue, False)
+        write_back(filled, result, allocate, queue, result.nbytes)
     return result
 
 

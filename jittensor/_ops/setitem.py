@@ -9,7 +9,7 @@ from jittensor._arrays.kinds import kind_of
 from jittensor._call.keys import routed_key
 from jittensor._call.operation import PUT, Operation, Recipe, Tags, unfilled
 from jittensor._call.overlap import overwrites
-from jittensor._call.refusals import run, temporaries
+from jittensor._call.refusals import all_or_none, run, temporaries
 from jittensor._call.scaling import lone_scaling
 from jittensor._geometry.axes import inverse
 from jittensor._geometry.indexing import indexed, is_basic_entry, one_per_axis
@@ -83,16 +83,23 @@ def _run(
     shape = selection.with_axes(view, selection.index_shape)
     rows = assigned(source, shape)
     run(unfilled(source), view.shape, None, view, table, None, queue, None)
-    if overwrites(view, (source,)):
+    if is_in_place := overwrites(view, (source,)):
         held = run(source, None, out.dtype, None, table, temporaries(queue), queue, None)
         rows, table = assigned(held, shape), None
     if overwrites(view, selection.arrays):
         selection = selection._replace(arrays=tuple([each.copy() for each in selection.arrays]))
-    for line, indices, box in selection.batches(view):
-        part = rows[BEFORE[axis] + box]
-        if indices.size and selection.is_one_table:
-            part, indices = without_repeats(part, axis, indices)
-        run((PUT, part, axis, indices, line), None, None, line, table, None, queue, False)
+
+    def write(queue: Any) -> None:
+        for line, indices, box in selection.batches(view):
+            part = rows[BEFORE[axis] + box]
+            if indices.size and selection.is_one_table:
+                part, indices = without_repeats(part, axis, indices)
+            run((PUT, part, axis, indices, line), None, None, line, table, None, queue, False)
+
+    if is_in_place:
+        all_or_none(write, view, queue, is_brief=False)
+    else:
+        write(queue)
     return out  # type: ignore[no-any-return]
 
 

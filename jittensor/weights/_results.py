@@ -1,5 +1,6 @@
 """Runs a format's steps, which are written for Tensors, on any kind of array."""
 
+import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ from jittensor._arrays.operand import Operand
 from jittensor._call.call import check_one_device
 from jittensor._call.overlap import overwrites
 from jittensor._call.refusals import out_dtype_error, out_shape_error
+from jittensor._call.signals import uninterrupted
 from jittensor._checks import MismatchError, Shape
 from jittensor._devices.device import CPU
 from jittensor._dtypes import DType, as_dtype, number_of
@@ -89,15 +91,18 @@ def result_of(steps: Steps, arrays: Sequence[Any], shape: Shape, dtype: DType, o
 
     if (own := _outline_of_out(out).shape) != shape:
         raise out_shape_error(own, shape)
-    if not kind_of(out).is_stored(out):
-        target = kind_of(out).destination(out)
-        check_one_device(first.device.name, target.device.name)
-        views = tuple([kind_of(x).describe(x).view for x in inputs])
-        if target.view.flags.c_contiguous and not overwrites(target.view, views):
-            _fill(steps, target, inputs)
-            kind_of(out).written(out)
-            return out
-    return copy(result_of(steps, inputs, shape, dtype, None), out=out)
+    if kind_of(out).is_stored(out):
+        return copy(result_of(steps, inputs, shape, dtype, None), out=out)
+    target = kind_of(out).destination(out)
+    check_one_device(first.device.name, target.device.name)
+    is_shared = overwrites(target.view, tuple([kind_of(x).describe(x).view for x in inputs]))
+    if is_shared or not target.view.flags.c_contiguous:
+        result = result_of(steps, inputs, shape, dtype, None)
+        with uninterrupted() if is_shared else contextlib.nullcontext():
+            return copy(result, out=out)
+    _fill(steps, target, inputs)
+    kind_of(out).written(out)
+    return out
 
 
 def _fill(steps: Steps, result: Operand, inputs: Sequence[Tensor]) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jittensor as jt
+from jittensor._call.operation import PIECES
 from jittensor._stored import mappings
 from jittensor_kernels import entry
 from jittensor_kernels.cpu import runtime
@@ -101,6 +102,38 @@ def test_an_interrupt_waits_for_the_copy_from_a_temporary(monkeypatch, write, ex
     finally:
         signal.signal(signal.SIGINT, before)
     assert np.array_equal(x, expected(arange(4200, 1000)))
+
+
+@posix_only
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: jt.setitem(x, np.ix_(range(2100), range(2100)), x.T),
+        lambda x: jt.getitem(x.T, np.ix_(range(2100), range(2100)), out=x),
+        lambda x: jt.weights.from_gguf(
+            x.view("u1").reshape(-1)[:8820000].reshape(2100, -1), "F16", out=x
+        ),
+        lambda x: jt.elementwise(lambda z: -z, z := x.view(">c8"), out=z),
+    ],
+)
+def test_an_interrupt_waits_for_a_call_of_several_steps(monkeypatch, write):
+    x, expected = arange(2100, 2100, dtype="f4"), arange(2100, 2100, dtype="f4")
+    write(expected)
+
+    def interrupted(*arguments):
+        has_items = not (isinstance(arguments[0], tuple) and arguments[0][0] == PIECES)
+        if has_items and arguments[6] is None and np.may_share_memory(arguments[3], x):
+            signal.raise_signal(signal.SIGINT)
+        return run(*arguments)
+
+    run, before = entry.run, signal.signal(signal.SIGINT, signal.default_int_handler)
+    monkeypatch.setattr(entry, "run", interrupted)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            write(x)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert x.tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize("scaling", [{}, {"scale": np.arange(521.0), "scale_dim": 1}])

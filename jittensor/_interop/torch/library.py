@@ -99,18 +99,18 @@ class TorchLibrary(Library):
         if rows.requires_grad or private.may_have_duals():
             wins = (last == turns).reshape(-1, *[1] * (rows.ndim - axis - 1))
             rows = torch.where(wins, rows, rows.detach())
-        bits = target
+        bits, is_in_place = target, target is self.target
         if signed := SIGNED.get(target.dtype):
             # Inductor fails on some views as another dtype, so only a write in place takes one.
-            bits = target.view(signed) if target is self.target else target.to(signed)
+            bits = target.view(signed) if is_in_place else target.to(signed)
             rows = rows.to(signed)
-        bits = bits if target is self.target else dense(bits)
+        bits = bits if is_in_place else dense(bits)
         key: list[Array] = [None] * axis
         if private.is_jit_tracing():  # ONNX's older exporter needs indices for each axis before.
             key = [self.arange(target.shape[n]).reshape(-1, *[1] * (axis - n)) for n in range(axis)]
         # Assignment would drop a leading size of 1 from the rows, which a trace would then expect.
         torch.ops.aten.index_put_.default(bits, [*key, indices], rows)
-        return target if target is self.target else bits.to(target.dtype)
+        return target if is_in_place else bits.to(target.dtype)
 
     def repeat(self, x: Array, axis: int, counts: Array) -> Array:
         return x.repeat_interleave(counts, axis)
