@@ -1,7 +1,7 @@
 """`jt.getitem`, `jt.setitem`, and a Tensor's brackets, which take the same keys."""
 
+import importlib
 import random
-import sys
 
 import numpy as np
 import pytest
@@ -60,7 +60,7 @@ def test_every_combination_of_some_indices(monkeypatch, scratch):
 
 
 def test_scattered_points_of_many_large_grids(monkeypatch):
-    module, sorts = sys.modules["jittensor._ops.getitem"], []
+    module, sorts = importlib.import_module("jittensor._ops.getitem"), []
     gather = module._gather_sorted
     monkeypatch.setattr(module, "_gather_sorted", lambda *args: sorts.append(gather(*args)))
     x, rng = noise((100, 2, 300, 500), "u1"), np.random.default_rng(0)
