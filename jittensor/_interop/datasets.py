@@ -77,7 +77,7 @@ class DatasetKind(UnknownKind):
                 )
         request = request._replace(args=settled(args))
         if is_stored and operation.updates:
-            return _scattered(request._replace(x=(out, self._whole(x[1]))))
+            return _scattered(request)
         if (result := _streamed(request, is_stored)) is not None:
             return result
         x = tuple(map(self._whole, x)) if operation.takes_list else self._whole(x)
@@ -221,17 +221,26 @@ def _empty_result(result: Operand, out: Any) -> Any:
 
 
 def _scattered(request: Request) -> Any:
-    """Write rows from memory to indices of a dataset."""
-    (out, given), whole = request.x, _geometry(request.out)
-    request = request._replace(x=(whole, given))
-    operand = kind_of(given).describe(given)
-    _checked(request)
+    """Write rows to indices of a dataset."""
+    out, given = request.out, request.x[1]
+    whole, kind = _geometry(out), kind_of(given)
+    is_unread = _is_unread(given) and _declared(given) is not None
+    _checked(request._replace(x=(whole, given)))
+    operand = kind.outline(given) if is_unread else kind.describe(given)
     inputs = [Operand(whole, None, CPU, None), operand._replace(view=on_host(operand))]
     (_, rows, axis, indices, _), table = _source_of(request, inputs, whole.dtype)
+    if is_unread and (indices.ndim != 1 or rows.shape != operand.view.shape):
+        return _scattered(request._replace(x=(out, kind.describe(given).view)))
     if indices.ndim != 1:  # Strides may not join the indices' axes, so the rows are copied.
         dense = copy_items(rows, new_operand(rows.shape, whole.dtype, CPU).view, table)
         rows, table = dense.reshape(replaced(whole.shape, axis, indices.size)), None
-    if rows.nbytes:
-        target = Dataset(out, whole, whole, True)
-        stream_scatter(rows, axis, indices.ravel(), target, table, may_overlap(rows, out))
+    if not rows.nbytes:
+        return out
+    with contextlib.ExitStack() as opened:
+        store = Dataset(given, rows, rows, False) if is_unread else store_of(rows, False, opened)
+        target, reads_first = (
+            Dataset(out, whole, whole, True),
+            may_overlap(given if is_unread else rows, out),
+        )
+        stream_scatter(store, axis, indices.ravel(), target, table, reads_first)
     return out

@@ -11,7 +11,7 @@ from jittensor._geometry.axes import replaced
 from jittensor._geometry.views import View, dense_strides, narrowed, shape_only
 from jittensor._stored.files import File
 from jittensor._stored.limit import get_memory_limit
-from jittensor._stored.planner import one_pass, plan, suits
+from jittensor._stored.planner import needed_bytes, one_pass, suits, too_small
 from jittensor._stored.stores import (
     Box,
     Buffer,
@@ -197,19 +197,20 @@ def stream_gather(
     view = shape_only(shape, x.dtype)
     with temporary_file(view.nbytes) as file:
         buckets = Picked(File(view, ORIGIN, file, False), axis, found.reshape(rising.shape), True)
-        plan(buckets, target, limit)  # A limit that is too small is refused before any work.
-        stream(Picked(x, axis, flat[order]), Placed(File(view, ORIGIN, file, True), axis, dealt))
+        dealing = Picked(x, axis, flat[order]), Placed(File(view, ORIGIN, file, True), axis, dealt)
+        if (needed := max(needed_bytes(*dealing), needed_bytes(buckets, target))) > limit:
+            raise too_small(limit, needed)
+        stream(*dealing)
         stream(buckets, target, table)
 
 
 def stream_scatter(
-    rows: View, axis: int, indices: View, target: Store, table: Any, reads_first: bool
+    rows: Store, axis: int, indices: View, target: Store, table: Any, reads_first: bool
 ) -> None:
     """Write to checked 1-D indices. The table's coefficient index has the shape of `rows`."""
     places, from_end = np.unique(_from_zero(indices, target.shape[axis])[::-1], return_index=True)
     winners = len(indices) - 1 - from_end
-    source, table = Picked(InMemory(rows), axis, winners), _picked_table(table, axis, winners)
-    stream(source, Placed(target, axis, places), table, reads_first)
+    stream_gather(rows, axis, winners, Placed(target, axis, places), table, reads_first)
 
 
 def _from_zero(indices: View, extent: int) -> Indices:

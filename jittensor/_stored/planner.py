@@ -70,9 +70,18 @@ def plan(source: Store, target: Store, limit: int, reads_first: bool = False) ->
             return [first, second]
     if direct and not reads_first:
         return [direct]
+    raise too_small(limit, needed_bytes(source, target, reads_first))
+
+
+def needed_bytes(source: Store, target: Store, reads_first: bool = False) -> int:
+    """Return the least limit for which there is a plan."""
+    between = Store(target.shape, target.dtype)
     needed = max(_least_bytes(source, between), _least_bytes(between, target))
-    needed = needed if reads_first else min(needed, _least_bytes(source, target))
-    raise MemoryLimitError(
+    return needed if reads_first else min(needed, _least_bytes(source, target))
+
+
+def too_small(limit: int, needed: int) -> MemoryLimitError:
+    return MemoryLimitError(
         f"the memory limit of {limit} bytes is too small to move one stored chunk, which needs "
         f"{needed} bytes ({needed / 2**20:.1f} MiB): raise it with jt.set_memory_limit, or store "
         "smaller chunks"

@@ -96,6 +96,9 @@ def test_memory_stays_within_the_limit(stored, kind):
     jt.permute(x, (1, 2, 0), out=out), jt.permute(x, (2, 1, 0))  # These load the kernels.
     assert peak_memory(lambda: jt.permute(x, (1, 2, 0), out=out)) < 1.25 * 2**20
     assert peak_memory(lambda: jt.permute(x, (1, 2, 0))) < values.nbytes + 1.25 * 2**20
+    other, places = stored(kind, values, (4, 16, 32)), np.arange(128) * 37 % 128
+    assert peak_memory(lambda: jt.index_copy(other, 1, places, x)) < 1.25 * 2**20
+    same(other[...][:, places], values)
 
 
 @pytest.mark.parametrize("kind", ["hdf5", "contiguous", "zarr"])

@@ -82,7 +82,10 @@ def check(seed, stored, kinds):
     if function is jt.index_copy:
         rows = values.take(indices, axis) + 1
         options = {"bias": np.arange(1.0 * len(rows)) % 9, "scale_dim": 0} if rows.ndim else {}
-        assert within_some_limit(rng, lambda: jt.index_copy(x, axis, indices, rows, **options)) is x
+        given = random_store(rng, stored, kinds, np.asarray(rows))
+        assert (
+            within_some_limit(rng, lambda: jt.index_copy(x, axis, indices, given, **options)) is x
+        )
         same(x[...], jt.index_copy(values, axis, indices, rows, **options))
         return
     expected = function(values, *args, **options)
