@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import mmap
 import os
 import sys
 from io import FileIO
@@ -60,13 +61,20 @@ def write_runs(file: FileIO, runs: Runs, memory: View) -> None:
 
 def start_writing_back(descriptor: int) -> None:
     """Have Linux send a file's changed pages to the disk. It is advice, and hides no error."""
-    from_libc("sync_file_range", ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint)(
+    _from_libc("sync_file_range", ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint)(
         descriptor, 0, 0, _SYNC_FILE_RANGE_WRITE
     )
 
 
+def on_pages(function: str, address: int, length: int, flag: int) -> int:
+    """Call `madvise` or `msync` on the pages under some bytes, and return its status."""
+    skew = address % mmap.PAGESIZE
+    call = _from_libc(function, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return int(call(address - skew, length + skew, flag))
+
+
 @functools.cache
-def from_libc(name: str, *arguments: Any) -> Any:
+def _from_libc(name: str, *arguments: Any) -> Any:
     return ctypes.CFUNCTYPE(ctypes.c_int, *arguments, use_errno=True)((name, ctypes.CDLL(None)))
 
 

@@ -15,7 +15,7 @@ from jittensor._stored.file_io import (
     LONG_RUN_BYTES,
     Runs,
     as_bytes,
-    from_libc,
+    on_pages,
     read_runs,
     start_writing_back,
     write_runs,
@@ -165,28 +165,22 @@ class Mapped(_Strided):
         ((box, items),) = parts
         pages = copy_items(items, self._fetched(box))
         # Linux reports a failed write only once, so the program's own flush would not see it.
-        if _on_pages("msync", *_extent(pages), _MS_SYNC):
+        if on_pages("msync", *_extent(pages), _MS_SYNC):
             raise OSError(number := ctypes.get_errno(), os.strerror(number))
         self._release(pages)
 
     def _fetched(self, box: Box) -> View:
         """Start reading a box's pages. Faults would fetch one run at a time, and much around it."""
         for address, length in self._runs(box, self._packing(shape_of(box))):
-            _on_pages("madvise", address, length, mmap.MADV_WILLNEED)
+            on_pages("madvise", address, length, mmap.MADV_WILLNEED)
         return boxed(self._view, box)
 
     def _release(self, pages: View) -> None:
         """A shared mapping's pages stay in the file. A private one may hold changes of its own."""
         if self._is_shared:
-            _on_pages("madvise", *_extent(pages), mmap.MADV_DONTNEED)
+            on_pages("madvise", *_extent(pages), mmap.MADV_DONTNEED)
 
 
 def _extent(x: View) -> tuple[int, int]:
     low, high = span(x.shape, x.strides, x.itemsize)
     return address_of(x) + low, high - low
-
-
-def _on_pages(function: str, address: int, length: int, flag: int) -> int:
-    skew = address % mmap.PAGESIZE
-    call = from_libc(function, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-    return int(call(address - skew, length + skew, flag))

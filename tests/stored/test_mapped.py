@@ -88,7 +88,7 @@ def test_a_failed_write_back_is_raised(stored, calls, monkeypatch):
         ctypes.set_errno(errno.EIO)
         return -(function == "msync")
 
-    monkeypatch.setattr(files, "_on_pages", failing)
+    monkeypatch.setattr(files, "on_pages", failing)
     with pytest.raises(OSError, match=os.strerror(errno.EIO)):
         jt.copy(VALUES, out=stored("deleted", VALUES))
 

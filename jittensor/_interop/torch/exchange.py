@@ -18,8 +18,8 @@ from jittensor._arrays.dlpack import DTYPE_NAMES
 from jittensor._dtypes import as_dtype
 from jittensor._interop.torch import private
 from jittensor_kernels.cpu.threads.openmp import openmp_of
-from jittensor_kernels.entry import capsule_pointer, immortal, permanent_words
-from jittensor_kernels.record import WORD, Words
+from jittensor_kernels.entry import capsule_pointer, immortal
+from jittensor_kernels.record import WORD, Words, permanent
 from jittensor_kernels.structs import HEADER, Exchange
 
 _DESCRIBE = 5
@@ -70,7 +70,7 @@ def _probed() -> Exchange:
     def storage(x: Any) -> int:
         return private.struct_address(x.untyped_storage())
 
-    found = Exchange(permanent_words(Exchange.nbytes))
+    found = Exchange(permanent(Exchange.nbytes))
     found.body_at = offset(id, HEADER // WORD + 2, body)
     found.keys_at = offset(body, _BODY_WORDS, keys)
     found.storage_at = offset(body, _BODY_WORDS, storage)
@@ -89,7 +89,7 @@ def _add_objects(found: Exchange) -> None:
     found.tensor_type, found.parameter_type = immortal(torch.Tensor), immortal(torch.nn.Parameter)
     found.requires_grad = immortal(sys.intern("requires_grad"))
     found.dtype = immortal(sys.intern("dtype"))
-    found.dtypes = Words(permanent_words(32 * _TYPE_CODES * WORD))
+    found.dtypes = Words(permanent(32 * _TYPE_CODES * WORD))
     own_dtypes = {}
     for (code, bits), name in DTYPE_NAMES.items():
         with contextlib.suppress(TypeError, AttributeError):

@@ -1,6 +1,5 @@
 """The memory of PyTorch's tensors, as the inputs and results of plain calls."""
 
-import ctypes
 import functools
 import mmap
 from typing import Any
@@ -20,6 +19,7 @@ from jittensor._geometry.views import View, span
 from jittensor._interop.torch import private
 from jittensor._interop.torch.exchange import exchange
 from jittensor._interop.torch.storage import alias_of, keep, refreshed
+from jittensor._stored.file_io import on_pages
 from jittensor_kernels import entry
 from jittensor_kernels.address import address_of
 from jittensor_kernels.memory_views import Opaque, opaque
@@ -101,7 +101,8 @@ class TorchKind(Kind):
             view = _memory_of(x).view.view(Opaque)
             view.owner = x
         if view.nbytes >= LARGE_TENSOR_BYTES and hasattr(mmap, "MADV_HUGEPAGE"):
-            _advise_huge_pages(address_of(view), view.nbytes)
+            # NumPy asks for huge pages and PyTorch does not. Without them, faults outlast the copy.
+            on_pages("madvise", address_of(view), view.nbytes, mmap.MADV_HUGEPAGE)
         return view  # type: ignore[no-any-return]
 
     def result(self, view: Any, tag: Tag | None, device: Device, like: Any) -> Any:
@@ -154,15 +155,3 @@ def torch_dtype(dtype: DType) -> Any:
 @functools.cache
 def _torch_device(name: str) -> Any:
     return torch.device(name)
-
-
-def _advise_huge_pages(address: int, nbytes: int) -> None:
-    """NumPy asks for them and PyTorch does not. Without them, page faults outlast the copy."""
-    skipped = -address % mmap.PAGESIZE
-    _madvise()(address + skipped, nbytes - skipped, mmap.MADV_HUGEPAGE)
-
-
-@functools.cache
-def _madvise() -> Any:
-    prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-    return prototype(("madvise", ctypes.CDLL(None)))

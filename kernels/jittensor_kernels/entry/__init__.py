@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from jittensor_kernels.address import address_of
 from jittensor_kernels.conversions import conversion_for
 from jittensor_kernels.forks import loading
-from jittensor_kernels.record import WORD, Words
+from jittensor_kernels.record import WORD, Words, permanent
 from jittensor_kernels.structs import (
     HEADER,
     HOLDS_OBJECTS,
@@ -51,19 +51,12 @@ def immortal(thing: object) -> int:
     return id(thing)
 
 
-def permanent_words(nbytes: int) -> int:
-    """Return the address of zeroed memory that is never freed."""
-    words = np.zeros(nbytes // WORD, np.int64)
-    immortal(words)
-    return address_of(words)
-
-
-paging_bytes = Words(permanent_words(WORD))
+paging_bytes = Words(permanent(WORD))
 """The word that `Known.paging_bytes` points to. The front end sets it from its memory limit."""
 paging_bytes[0] = sys.maxsize
 
 
-numba_owner_type = Words(permanent_words(WORD))
+numba_owner_type = Words(permanent(WORD))
 """The word that `Known.numba_owner_type` points to."""
 
 
@@ -129,8 +122,8 @@ def loaded(name: str) -> tuple[int, NDArray[np.int64]]:
 
 def _builtin(name: str) -> Callable[..., Any]:
     address, words = loaded(name)
-    method = Words(permanent_words(4 * WORD))
-    method[0], method[2] = permanent_words(WORD + len(name)), _FASTCALL
+    method = Words(permanent(4 * WORD))
+    method[0], method[2] = permanent(WORD + len(name)), _FASTCALL
     ctypes.memmove(method[0], name.encode(), len(name))
     method[1] = address
     new = c_api("PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
