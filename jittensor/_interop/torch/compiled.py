@@ -60,11 +60,17 @@ class CompiledLibrary(TorchLibrary):
         return _Stored.apply(result)
 
     def write(self, out: Array, result: Array) -> None:
+        whole = private.base_of(out)
         if _can_be_written(out):
             torch.ops.jittensor.write(out, result)
-        else:
-            overlaps = private.base_of(result) is private.base_of(out)
+        elif whole is out or out.is_conj() or out.is_neg():
+            overlaps = private.base_of(result) is whole
             out.copy_(torch.ops.jittensor.copy(result) if overlaps else result)
+        else:
+            # Inductor may move a later read before a write to a part of such a tensor.
+            start = whole.storage_offset() * whole.itemsize // out.itemsize
+            place = out.stride(), out.storage_offset() - start
+            whole.copy_(torch.ops.jittensor.with_part(whole, whole.stride(), result, *place))
 
 
 def _can_be_written(x: Array) -> bool:
@@ -134,6 +140,13 @@ def _scatter(target: Array, axis: int, indices: Array, rows: Array) -> None:
         TorchLibrary(target.device, target).scatter(target, axis, indices, rows)
 
 
+def _with_part(whole: Array, own: list[int], part: Array, strides: list[int], offset: int) -> Array:
+    """Return a copy of `whole` with its `own` strides, and `part` at a place in that memory."""
+    new = whole.new_empty_strided(whole.shape, own).copy_(whole)
+    part.new_empty(0).set_(new.untyped_storage(), offset, part.shape, strides).copy_(part)
+    return new
+
+
 def _define(schema: str, run: Any, fake: Any) -> None:
     name = _OPERATORS.define(schema)
     _OPERATORS.impl(name, torch.no_grad()(run), "CompositeExplicitAutograd")
@@ -148,4 +161,9 @@ _define(
     "scatter(Tensor(a!) target, int axis, Tensor indices, Tensor rows) -> ()",
     _scatter,
     lambda *_: None,
+)
+_define(
+    "with_part(Tensor whole, SymInt[] own, Tensor part, SymInt[] strides, SymInt offset) -> Tensor",
+    _with_part,
+    lambda whole, own, *_: whole.new_empty_strided(whole.shape, own),
 )

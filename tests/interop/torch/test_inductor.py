@@ -62,6 +62,16 @@ def test_types_that_inductor_has_few_kernels_for(backend):
     assert_as_eager(model, backend, *map(x.to, types), x[:2] * 7, torch.tensor([3, 1]))
 
 
+@each_back_end
+def test_a_write_to_part_of_a_complex_tensor_comes_before_a_later_read(backend):
+    def model(a, b, k):
+        jt.copy(b[:-1], out=a[1:])
+        jt.copy(a.real[:2], out=b.t()[1:].imag[::3])
+        return jt.repeat(a.t()[:3], "a b -> (a 2) b"), jt.getitem(a, (slice(None, None, -1), k))
+
+    assert_as_eager(model, backend, *torch.randn(2, 6, 6, dtype=torch.cfloat), torch.arange(6))
+
+
 @pytest.mark.slow
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
 def test_a_result_is_dense_whatever_order_inductor_prefers():
