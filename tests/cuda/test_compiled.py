@@ -53,12 +53,17 @@ if not os.environ.get("JITTENSOR_TEST_ALL_PAIRS"):
         or each.family in QUANTIZING
         or (each.itemsize, each.dst_itemsize, each.pivot) in COMMON
     ]
-EVERY_VARIANT = pytest.mark.parametrize(
-    "variant",
+
+
+@pytest.fixture(
+    # This scope keeps a kernel's tests together, so that only one worker compiles it.
+    scope="module",
     # A kernel that converts takes seconds to compile.
-    [pytest.param(each, marks=pytest.mark.slow) if each.pivot else each for each in VARIANTS],
+    params=[pytest.param(v, marks=pytest.mark.slow) if v.pivot else v for v in VARIANTS],
     ids=lambda v: f"{v.family}-{v.itemsize}-{v.dst_itemsize}-{v.pivot}",
 )
+def variant(request):
+    return request.param
 
 
 @functools.cache
@@ -72,7 +77,6 @@ def accesses(ptx, operation):
     return [(each.start(), int(each[1] or 1) * int(each[2]) // 8) for each in found]
 
 
-@EVERY_VARIANT
 def test_everything_stays_in_registers_with_as_many_blocks_as_planned(variant):
     ptx = ptx_of(variant)
     assert ".local" not in ptx
@@ -83,7 +87,6 @@ def test_everything_stays_in_registers_with_as_many_blocks_as_planned(variant):
     assert (MAX_SHARED_BYTES + 1024) * RESIDENT_BLOCKS <= 228 * 1024
 
 
-@EVERY_VARIANT
 def test_no_division_call_or_accidental_double(variant):
     ptx = ptx_of(variant)
     assert not re.search(r"\b(div(?!\.rn\.f)|rem|call)\.", ptx)
@@ -93,7 +96,6 @@ def test_no_division_call_or_accidental_double(variant):
         assert ".f64" not in ptx
 
 
-@EVERY_VARIANT
 def test_accesses_are_as_wide_as_planned_and_read_only_loads_come_first(variant):
     ptx = ptx_of(variant)
     assert ptx.count("ld.global") == ptx.count("ld.global.nc") > 0
@@ -117,14 +119,12 @@ def test_accesses_are_as_wide_as_planned_and_read_only_loads_come_first(variant)
     assert early.count(widths.get(variant.family, variant.itemsize)) >= 4
 
 
-@EVERY_VARIANT
 def test_barriers_part_the_tables_from_the_box_and_the_box_from_its_reading(variant):
     steps = re.findall(r"st\.shared|bar(?:rier)?\.sync|ld\.shared", ptx_of(variant))
     order = "".join(step[0] for step in steps)
     assert re.fullmatch("s+b(l+s+)+bl+" if variant.family is SHARED else "", order)
 
 
-@EVERY_VARIANT
 def test_the_kernel_has_the_name_and_the_parameter_that_the_launcher_uses(variant):
     code = compiler.compiled(variant, H100)
     assert f"\0{code.name}\0".encode() in code.cubin

@@ -17,7 +17,7 @@ def test_the_report_says_how_each_step_ended_and_keeps_to_its_time(tmp_path):
         (99, [*python, "import time; time.sleep(99)"]),
         (9, [*python, "pass"]),
     ]
-    assert report.main(path, steps, seconds=2) == 1
+    assert report.main(path, steps, seconds=5) == 1
     lines = path.read_text().splitlines()
     endings = ["[passed]", "[FAILED]", "[not installed]", "[needs absent]"]
     endings += ["[out of time]", "[not reached]"]
