@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 
@@ -50,7 +49,7 @@ def emit_call(builder: Builder, function: Any, words: Sequence[Value]) -> Value:
         builder.trunc(word, emit.I8) if kind == types.boolean else word
         for word, kind in zip(words, compiled.signature.args, strict=True)
     ]
-    result, exception = builder.alloca(I64), builder.alloca(ir.PointerType())
+    result, exception = builder.alloca(I64), builder.alloca(I64)
     builder.store(I64(0), result)
     emit.call(builder, compiled.fndesc.mangled_name, I32, result, exception, *values)
     return builder.load(result)
