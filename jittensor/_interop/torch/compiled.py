@@ -13,7 +13,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from jittensor._call.call import call
-from jittensor._dtypes import DType
+from jittensor._dtypes import DType, as_dtype
 from jittensor._interop.lowering.library import Array
 from jittensor._interop.torch import private
 from jittensor._interop.torch.library import SIGNED, TorchLibrary, dense
@@ -27,6 +27,11 @@ _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 class CompiledLibrary(TorchLibrary):
     def rounded(self, x: Array, dtype: DType) -> Array:
         return _Rounded.apply(x, torch_dtype(dtype)) if dtype.itemsize < 8 else x.double()
+
+    def bitcast(self, x: Array, dtype: DType) -> Array:
+        # Inductor can view stored bytes as this type, but has no kernel that makes or copies it.
+        is_stored_first = torch_dtype(dtype) is torch.float8_e8m0fnu
+        return super().bitcast(torch.ops.jittensor.copy(x) if is_stored_first else x, dtype)
 
     def require(self, condition: Array, error: Exception) -> Array:
         if self.device.type != "cpu":  # Reading the condition would wait for the GPU.
@@ -47,7 +52,7 @@ class CompiledLibrary(TorchLibrary):
     def restored(self, x: Array, dtype: DType) -> Array:
         if dtype.kind == "b" or x.is_floating_point() or x.is_complex():
             return self.astype(x, dtype)
-        return x if x.dtype is torch_dtype(dtype) else x.view(torch_dtype(dtype))
+        return x if x.dtype is torch_dtype(dtype) else self.bitcast(x, dtype)
 
     def scatter(self, target: Array, axis: int, indices: Array, rows: Array) -> Array:
         is_recorded = self.needs_gradient(target) or self.needs_gradient(rows)
@@ -57,6 +62,8 @@ class CompiledLibrary(TorchLibrary):
         return target
 
     def new(self, result: Array) -> Array:
+        if result.dtype is torch.float8_e8m0fnu and not self.needs_gradient(result):
+            return self.bitcast(result.view(torch.uint8), as_dtype(result.dtype))
         return _Stored.apply(result)
 
     def write(self, out: Array, result: Array) -> None:
