@@ -87,6 +87,8 @@ def cast(lib: Library, x: Array, dtype: DType) -> Array:
         )
     if src.is_float and src.size == 1:
         x = lib.astype(x, FLOAT32)
+    elif src.is_float and src.size == 2:
+        x = lib.rounded(x, own)  # A compiler may hold what it computed itself in float32.
     if not dst.is_float:
         is_rounded = src.is_float and dst.is_integer
         return lib.astype(_saturated(lib, lib.detached(x), dst) if is_rounded else x, dtype)
