@@ -232,6 +232,17 @@ def test_tiles_go_across_a_band_from_any_place_in_a_line(item, traffic, thread_c
         )
 
 
+@pytest.mark.parametrize(("item", "pitch"), [(1, 1024), (1, 2051), (2, 2048), (3, 4095), (4, 4096)])
+@pytest.mark.parametrize("traffic", Traffic)
+def test_rows_that_evict_each_other_are_copied_first(item, pitch, traffic, thread_count):
+    rng = random.Random(pitch)
+    for skew, rows in zip((None, 0, 16, 63), (64, 576, 1101, 150), strict=True):
+        columns = rng.choice([pitch // item, 300])
+        loops = Loop(columns, item, rows * item), Loop(rows, pitch, item)
+        program = check(Move(loops, item, SRC), rng, traffic, skew)
+        assert "from copied rows" in program.explain(AVX2) or traffic == Traffic.STREAMED
+
+
 def bordered(maps, pitch):
     """Maps of 6 x 7 words inside a border: at the sides from the map itself, above a constant."""
     each = Loop(maps, pitch, pitch)

@@ -15,6 +15,9 @@ from jittensor_kernels.cpu.toolchain import llvm
 LINE = 64
 """Bytes in a cache line, as kernels take it. A longer line is a multiple of it."""
 
+CACHE_WAYS = 8
+"""L1 holds so many lines at once, however far apart they are."""
+
 LANE = 16
 """Bytes in the narrowest vector, and in the part of a wider one that cheap shuffles stay inside."""
 

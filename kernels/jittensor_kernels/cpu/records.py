@@ -9,7 +9,7 @@ from jittensor_kernels.record import Record, Words
 SCRATCH_BYTES = 1 << 20
 """The working memory of one thread."""
 
-TABLE_BYTES = 32 << 10
+TABLE_BYTES = 64 << 10
 """The most scratch that a kernel takes for tables. On the stack, they would overrun a small one."""
 
 MAX_THREADS = 256

@@ -1,12 +1,9 @@
 """The buffered family's job, its kernels' variants, and its words for `explain`."""
 
 from jittensor_kernels.cpu.families.tiles.job import StripsJob, largest_tiles
-from jittensor_kernels.cpu.host import Host
+from jittensor_kernels.cpu.host import CACHE_WAYS, Host
 from jittensor_kernels.cpu.kernel import Kernel
 from jittensor_kernels.cpu.records import SCHEDULER, Job
-
-CACHE_WAYS = 8
-"""So many rows can be read together, however far apart they are."""
 
 
 class BufferedJob(StripsJob):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from jittensor_kernels.cpu.engine.boxes import even_block
 from jittensor_kernels.cpu.engine.walk import divide, divide_up
 from jittensor_kernels.cpu.engine.workspace import new_job
-from jittensor_kernels.cpu.families.buffered.job import CACHE_WAYS, BufferedJob
+from jittensor_kernels.cpu.families.buffered.job import BufferedJob
 from jittensor_kernels.cpu.families.tiles.blocking import set_strips, walker
 from jittensor_kernels.cpu.families.tiles.job import MAX_COLUMNS, MAX_ROWS, Transposition
-from jittensor_kernels.cpu.host import LINE, Host
+from jittensor_kernels.cpu.host import CACHE_WAYS, LINE, Host
 from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
 from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace

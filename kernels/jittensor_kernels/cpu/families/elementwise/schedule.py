@@ -37,7 +37,6 @@ LEAST_RUN_ITEMS = 32
 
 STREAMED_RUN_BYTES = 16 * LINE
 
-
 BLOCK_STEP = 16
 """Blocks are multiples of this where they can be, which suits tiles and vectors."""
 
@@ -238,9 +237,11 @@ def _region_job(work: Workspace, nests: Nests, region: int, traffic: Traffic) ->
             return job
         access, box = job.accesses[number], NativeMove(boxes[number])
         is_output, ahead = number < call.output_count, traffic
-        # Streaming saves reading an output first. Its copy is then by rows, which need no scratch.
+        # Streaming an output from scratch saves reading it first. That pays only for runs that lie
+        # apart, which the processor cannot read ahead. The rows family then needs no more scratch.
+        is_apart = _dense_loops(box) < box.depth
         is_long = job.run_items * box.itemsize >= STREAMED_RUN_BYTES
-        streams = work.streams and is_output and is_long and not access.scratch_at
+        streams = work.streams and is_output and is_apart and is_long and not access.scratch_at
         if access.scratch_at or streams:
             access.step, access.scratch_at = _copy_step(work, access.operand, box, is_output), used
             used += items * access.operand.value_bytes + LINE - 1 & -LINE

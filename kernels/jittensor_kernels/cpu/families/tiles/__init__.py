@@ -9,5 +9,8 @@ a line. The first tile then holds the end and the start of each column: the seam
 follows another in memory, their shared line is spliced from the two. Columns that start at
 different places in a line are shifted instead (`shifted.py`).
 
+Rows a power of two apart can evict each other from L1 before a tile has read all of each line.
+A unit then copies them to scratch first.
+
 Items have 1 to 8 or 16 bytes, and the matrix must be at least one tile high and wide.
 """

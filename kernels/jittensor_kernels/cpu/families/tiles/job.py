@@ -19,6 +19,9 @@ MAX_COLUMNS = 1024
 MAX_ROWS = 1024
 """A unit of a transposition is at most this large, so that its tables stay small."""
 
+COPIED_ROWS, COPIED_BYTES = 64, 4 * LINE
+"""The size of a unit whose rows are first copied to scratch."""
+
 PER_ITEM, PER_HEIGHT, PER_WIDTH = 128, 32, 4
 """A tile's variant counts these for each byte of an item, each lane of height and of width.
 
@@ -98,6 +101,8 @@ class TilesJob(StripsJob):
     """The code of a tile that writes whole lines, or 0 if columns are written as they lie."""
     shifts: bool
     """Whether its stores are shifted, because columns start at different places in a line."""
+    copies_rows: bool
+    """Whether a unit's rows are first copied to scratch, since in place they evict each other."""
     rows_ahead: int
     """Plain stores prefetch the destination so far down, or not at all if this is 0."""
     prefetches: bool
@@ -143,6 +148,6 @@ def variants(host: Host) -> dict[int, Kernel]:
 
 
 def explain(address: int) -> tuple[str, dict[str, Job]]:
-    found = TilesJob(address).found
+    found, copied = TilesJob(address).found, ", from copied rows" * TilesJob(address).copies_rows
     tile = f"{found.tile_rows} x {found.tile_columns}"
-    return f"{found.rows} x {found.columns} items in tiles of {tile}", {}
+    return f"{found.rows} x {found.columns} items in tiles of {tile}{copied}", {}

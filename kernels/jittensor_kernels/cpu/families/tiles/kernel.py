@@ -9,7 +9,15 @@ from jittensor_kernels.cpu.engine.walk import (
     picked,
 )
 from jittensor_kernels.cpu.families.tiles import ladder
-from jittensor_kernels.cpu.families.tiles.job import MAX_COLUMNS, MAX_ROWS, Stores, Tile, TilesJob
+from jittensor_kernels.cpu.families.tiles.job import (
+    COPIED_BYTES,
+    COPIED_ROWS,
+    MAX_COLUMNS,
+    MAX_ROWS,
+    Stores,
+    Tile,
+    TilesJob,
+)
 from jittensor_kernels.cpu.families.tiles.shifted import (
     place_in_panel,
     prefetch_ends,
@@ -21,6 +29,7 @@ from jittensor_kernels.cpu.host import LINE, Host
 from jittensor_kernels.cpu.jit import njit_inline, specialize
 from jittensor_kernels.cpu.records import TABLE_BYTES
 from jittensor_kernels.cpu.simd.memory import (
+    copy_bytes,
     copy_line,
     copy_short,
     prefetch,
@@ -43,6 +52,14 @@ def _list_rows(job: TilesJob, table: Words, indices: int, first: int, count: int
     for number in range(count):
         table[number] = picked(job.move, indices + row * found.row_index) * job.move.pick_src
         row = row + 1 if row + 1 < found.rows else 0
+
+
+@njit_inline
+def _copy_rows(src: int, rows: Words, count: int, nbytes: int, table: Words) -> None:
+    """Copy a unit's rows to just after a table, and list their offsets from it there."""
+    for number in range(count):
+        table[number] = COPIED_ROWS * WORD + number * (COPIED_BYTES + LINE)
+        copy_bytes(table.address + table[number], src + rows[number], nbytes)
 
 
 @njit_inline
@@ -151,16 +168,20 @@ def _tiles(
             if lacks_above:
                 _list_rows(job, Words(rows_above), indices, (first_row - 1) & -tile_rows, tile_rows)
             prefetch_ends(job, target, Words(columns), column_count, first_row, row_count)
-        lead = min(job.rows_ahead, row_count)
+        lead, unit_src, unit_rows = min(job.rows_ahead, row_count), src + here_src, rows
+        if job.copies_rows:
+            unit_src = unit_rows = scratch + TABLE_BYTES // 2
+            nbytes = column_count * item
+            _copy_rows(src + here_src, Words(rows), row_count, nbytes, Words(unit_rows))
 
         done = 0
         while done < column_count:
             column = min(done, column_count - tile_columns)
             width = min(step_columns, column_count - column)
-            source, table = src + here_src + column * item, Words(columns + column * WORD)
+            source, table = unit_src + column * item, Words(columns + column * WORD)
             beside = table[min(width, column_count - column - 1)] - table[0]
             if lacks_above:
-                to_lines(job, source, rows_above, above + done * LINE)
+                to_lines(job, src + here_src + column * item, rows_above, above + done * LINE)
             row = 0
             while row < row_count:
                 row = min(row, row_count - tile_rows)
@@ -171,13 +192,13 @@ def _tiles(
                     prefetch(later + Words(next_rows)[fetched], next_bytes)
                     credit -= row_count * column_count
                     fetched += 1
-                offsets, top = rows + row * WORD, target + row * item - skew
+                offsets, top = unit_rows + row * WORD, target + row * item - skew
                 if is_seam:
                     for first in range(done - column, width, tile_columns):
                         at = min(first, width - tile_columns)
                         left, places = source + at * item, Words(table.address + at * WORD)
                         open_line = _write_seam(
-                            job, left, rows, target, places, first - at, seam, open_line
+                            job, left, unit_rows, target, places, first - at, seam, open_line
                         )
                 elif shifts:
                     lines = above + done * LINE

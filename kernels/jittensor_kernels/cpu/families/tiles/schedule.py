@@ -6,22 +6,38 @@ from jittensor_kernels.cpu.engine.walk import divide, divide_up, log2
 from jittensor_kernels.cpu.engine.workspace import new_job
 from jittensor_kernels.cpu.families.tiles.blocking import set_strips, tile_code, walker
 from jittensor_kernels.cpu.families.tiles.job import (
+    COPIED_BYTES,
+    COPIED_ROWS,
     MAX_COLUMNS,
     MAX_ROWS,
     Stores,
     TilesJob,
     Transposition,
 )
-from jittensor_kernels.cpu.host import LINE, Host
+from jittensor_kernels.cpu.host import CACHE_WAYS, LINE, Host
 from jittensor_kernels.cpu.jit import njit_inline
 from jittensor_kernels.cpu.moves import NativeMove
-from jittensor_kernels.cpu.records import Family, Job, Traffic, Workspace
+from jittensor_kernels.cpu.records import Family, Job, State, Traffic, Workspace
+from jittensor_kernels.record import PAGE
 
 
 @njit_inline
 def _block(extent: int, wanted: int, multiple: int) -> int:
     """Cut `extent` into nearly equal blocks of whole tiles, each under twice `wanted`."""
     return divide_up(extent, max(1, divide(extent, wanted)) * multiple) * multiple
+
+
+@njit_inline
+def _rows_collide(state: State, found: Transposition) -> bool:
+    """Whether a tile has more rows in one set of L1 than that holds, and reads each line in parts.
+
+    Addresses a page apart share a set. So do those that are a few bytes more or less.
+    """
+    crowd = 2 * CACHE_WAYS
+    if found.row_index or state.vector_bytes == LINE or found.row_loops[0] < crowd:
+        return False
+    pitch, period = abs(found.row_loops[1]) + 4, divide(PAGE * crowd, found.tile_rows)
+    return period <= min(pitch, PAGE) and pitch % period <= 8
 
 
 @njit_inline
@@ -38,7 +54,10 @@ def _choose_blocks(work: Workspace, job: TilesJob, traffic: Traffic, found: Tran
     strip = max(strip, divide(area, columns))
     strip = _block(rows, min(strip, MAX_ROWS // 2), found.tile_rows)
     band = min(max(band, divide(area, strip)), MAX_COLUMNS // 2)
-    set_strips(work, job, found, strip, _block(columns, band, found.tile_columns))
+    band = _block(columns, band, found.tile_columns)
+    if job.copies_rows:
+        strip, band, follows = COPIED_ROWS, COPIED_BYTES >> shift, True
+    set_strips(work, job, found, strip, band)
     job.last_row, job.last_column = rows - found.tile_rows, columns - found.tile_columns
     most = max(1, divide(state.tiles_panel_columns, job.band_columns)) if follows else 1
     job.panel_bands = divide_up(job.bands, divide_up(job.bands, most))
@@ -50,6 +69,7 @@ def _tiles_job(work: Workspace, move: NativeMove, traffic: Traffic, found: Trans
     state, high, shift = work.state, found.tile_rows, log2(found.slot)
     job.streams = traffic == Traffic.STREAMED and found.streamer == Family.TILES
     job.shifts = job.streams and not found.whole_lines
+    job.copies_rows = _rows_collide(state, found)
     _choose_blocks(work, job, traffic, found)
     if job.shifts:
         strips = divide_up(state.tiles_shifted_tiles * high, job.strip_rows)
