@@ -236,7 +236,8 @@ def _region_job(work: Workspace, nests: Nests, region: int, traffic: Traffic) ->
         if not reserve(work, 0):
             return job
         access, box = job.accesses[number], NativeMove(boxes[number])
-        is_output, ahead = number < call.output_count, traffic
+        is_output = number < call.output_count
+        ahead = Traffic.NEAR if traffic == Traffic.NEAR else Traffic.SHARED
         # Streaming an output from scratch saves reading it first. That pays only for runs that lie
         # apart, which the processor cannot read ahead. The rows family then needs no more scratch.
         is_apart = _dense_loops(box) < box.depth
@@ -245,7 +246,7 @@ def _region_job(work: Workspace, nests: Nests, region: int, traffic: Traffic) ->
         if access.scratch_at or streams:
             access.step, access.scratch_at = _copy_step(work, access.operand, box, is_output), used
             used += items * access.operand.value_bytes + LINE - 1 & -LINE
-            unstreamed = Traffic.NEAR if traffic == Traffic.NEAR or is_output else Traffic.SHARED
+            unstreamed = Traffic.NEAR if is_output else ahead
             access.copy = schedule(work, access.step, traffic if streams else unstreamed)
             # Tiles prefetch as they go, which hides their shuffles behind the reads.
             if streams or (access.copy.family == Family.TILES and not is_output):
