@@ -13,6 +13,7 @@ import numpy as np
 
 import jittensor as jt
 from jittensor_kernels.cpu import host as hosts
+from jittensor_kernels.cpu.compiler import loader, store
 from jittensor_kernels.cpu.jit import internals
 from jittensor_kernels.cpu.toolchain import llvm
 
@@ -27,17 +28,15 @@ def pretend(machine):
     # Numba itself must go on compiling for Linux.
     hosts.llvm = mock.Mock(wraps=llvm, get_process_triple=lambda: f"{machine}-apple-darwin23.0.0")
     # On macOS, LLVM drops a symbol's leading underscore before it looks for it.
-    add_symbol = llvm.add_symbol
-    llvm.add_symbol = lambda name, address: add_symbol(f"_{name}", address)
+    loader.llvm = mock.Mock(wraps=llvm, add_symbol=lambda name, at: llvm.add_symbol(f"_{name}", at))
     system = ctypes.CDLL(None)
     for name in "memcpy", "memmove", "memset", "bzero":
-        llvm.add_symbol(name, ctypes.cast(getattr(system, name), ctypes.c_void_p).value)
-    llvm.add_symbol("__bzero", ctypes.cast(system.bzero, ctypes.c_void_p).value)
+        loader.llvm.add_symbol(name, ctypes.cast(getattr(system, name), ctypes.c_void_p).value)
+    loader.llvm.add_symbol("__bzero", ctypes.cast(system.bzero, ctypes.c_void_p).value)
 
 
 def link_one_of_each_module():
     from jittensor_kernels.cpu.catalogue import catalogue
-    from jittensor_kernels.cpu.compiler import loader, store
     from jittensor_kernels.cpu.compiler.codegen import compile_kernel
     from jittensor_kernels.cpu.host import host
 
