@@ -72,9 +72,10 @@ def test_one_value_comes_back_after_the_work_on_the_stream(fake_driver):
 
 
 @only("fake")
-def test_a_graph_cannot_record_the_check(capture):
+def test_a_graph_cannot_record_the_check(fake_driver):
     memory = BACKEND.allocate(8)
-    with capture() as stream, pytest.raises(DeviceError, match="indices, which a CUDA graph"):
+    refused = pytest.raises(DeviceError, match="indices, which a CUDA graph")
+    with fake_driver.capture() as stream, refused:
         BACKEND.checked_indices(memory.address, np.dtype(int), (1,), (8,), 1, stream)
 
 

@@ -43,6 +43,7 @@ def signalled(*arguments):
 def write():
     jt.permute(x, (1, 0), out=x) if call == "permute" else jt.flip(x, 0, out=x)
 
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # `nohup` would have it ignored.
 signal.signal(signal.SIGUSR1, lambda *_: os._exit(3))
 entry.run = signalled
 threading.Thread(target=time.sleep, args=[60], daemon=True).start()

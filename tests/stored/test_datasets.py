@@ -276,4 +276,6 @@ def test_a_bar_is_shown_on_a_terminal(stored, monkeypatch, is_terminal):
 def test_the_benchmark_checks_and_times_each_contender(tmp_path):
     pytest.importorskip("dask.array")
     jobs = "--jobs", "npy", "hdf5-compressed-series", "--steps", 8, "--limit", "6MiB"
-    assert output_of("benchmarks/stored_arrays.py", tmp_path / "data", *jobs).count(" s ") == 7
+    # The test's own temporary folder has too long a path for the fork server's socket.
+    output = output_of("benchmarks/stored_arrays.py", tmp_path / "data", *jobs, TMPDIR="/tmp")
+    assert output.count(" s ") == 7

@@ -191,7 +191,7 @@ def test_chunks_run_our_kernels_on_one_thread(monkeypatch):
         lambda x: jt.pad(x, 1, value=256),
         lambda x: jt.copy(x, scale=2),
         lambda x: jt.copy(x, dtype="f4", scale=[1, 2], scale_dim=0),
-        lambda x: jt.copy(x, dtype="c8"),
+        lambda x: jt.copy(x.astype("c8"), dtype="f4"),
         lambda x: jt.concat([x, x.T]),
         lambda x: jt.stack([x, x.astype("f4")]),
         lambda x: jt.copy(x.astype(object)),
