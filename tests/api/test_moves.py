@@ -55,6 +55,7 @@ def test_chains_of_views_match_numpy(device, data):
     check_call(device, data, partial(jt.copy, x), array)
 
 
+@pytest.mark.slow
 def test_offsets_past_two_gibibytes(device):
     if not device.full_size:
         pytest.skip("too large for this device")

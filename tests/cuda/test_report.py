@@ -7,6 +7,7 @@ import pytest
 from tests.cuda import report
 
 
+@pytest.mark.slow
 def test_the_report_says_how_each_step_ended_and_keeps_to_its_time(tmp_path):
     python, path = [sys.executable, "-S", "-c"], tmp_path / "report.txt"
     steps = [

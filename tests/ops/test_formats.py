@@ -117,7 +117,8 @@ def test_awq(device, rng):
     same_bits(device.fetch(weights.from_awq(*map(device.put, odd), dtype="float16")), expected)
 
 
-@pytest.mark.parametrize("shape", [(24, 128), (7, 33)])
+# For a ragged last block, bitsandbytes first runs `torch.compile`.
+@pytest.mark.parametrize("shape", [(24, 128), pytest.param((7, 33), marks=pytest.mark.slow)])
 def test_nf4_equals_bitsandbytes(shape):
     torch, bnb = map(pytest.importorskip, ("torch", "bitsandbytes.functional"))
     for dtype in torch.float32, torch.bfloat16:

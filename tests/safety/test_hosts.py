@@ -26,6 +26,7 @@ DEFAULT_THREADS = {"JITTENSOR_NUM_THREADS": "", "OMP_NUM_THREADS": ""}
 
 
 @needs_torch
+@pytest.mark.slow
 def test_a_data_loader_keeps_a_chosen_thread_count_after_the_parent_used_the_pool():
     run("data_loader", "fork", "3")
 
@@ -37,12 +38,16 @@ def test_a_data_loaders_workers_use_one_thread(method):
 
 
 @needs_torch
+@pytest.mark.slow
 def test_a_data_loaders_daemonic_workers_compile(compiling):
     run("data_loader", "fork", "3", "first", **compiling)
 
 
 @needs_torch
-@pytest.mark.parametrize(("ours", "theirs"), ["22", "25", "52", "31"])
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    ["22", *(pytest.param(*pair, marks=pytest.mark.slow) for pair in ("25", "52", "31"))],
+)
 def test_tensors_move_on_pytorchs_threads_and_a_fork_is_still_safe(ours, theirs):
     run("pytorchs_threads", ours, theirs)
 
@@ -52,6 +57,7 @@ def test_a_fork_during_the_imports_of_a_first_call():
     run("fork_in_first_call", *modules, "ml_dtypes._finfo")
 
 
+@pytest.mark.slow
 def test_a_fork_during_the_imports_of_a_first_compile(compiling):
     run("fork_in_first_call", "jittensor_kernels.cpu.compiler.processes", **compiling)
 

@@ -83,6 +83,7 @@ def test_each_library_is_compared_on_its_own_arrays():
 
 
 @pytest.mark.parametrize("suite", suites.ROUTINES)
+@pytest.mark.slow
 def test_pytorch_agrees_with_numpy_at_full_size(suite, torch):
     draw = Draw(0, 0.01 if suite == "joins" else 1)
     for name, routine in suites.ROUTINES[suite].items():

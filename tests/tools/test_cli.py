@@ -32,6 +32,7 @@ def test_info_names_devices_vectors_threads_and_cache():
     assert facts["cache folder"]
 
 
+@pytest.mark.slow
 def test_plain_bench_checks_every_case_of_its_three_suites(tmp_path):
     record = bench_record(tmp_path / "results.json", "--threads", "1")
     assert record["machine"]["threads"] == "1"

@@ -45,6 +45,7 @@ def test_vision_transformer():
     assert printed.count("same outputs") == 2
 
 
+@pytest.mark.slow
 def test_gpt2_weights(tmp_path):
     pytest.importorskip("torch")
     files, rng = pytest.importorskip("safetensors.numpy"), np.random.default_rng(0)
