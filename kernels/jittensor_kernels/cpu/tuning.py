@@ -37,8 +37,6 @@ class Tuning(Record):
     """Beyond here it will not stay in any cache, so the result is streamed."""
     colliding_pitch: int = 0
     """Lines about a multiple of this apart stall if they are streamed in turn. With 0, none do."""
-    prefetches_stores: bool = True
-    """Whether a transposition that does not stream fetches each line before it writes there."""
     piece_bytes: int = 8 * LINE
     """Of the next box, prefetched at a time."""
 
@@ -123,7 +121,8 @@ class Tuning(Record):
     tiles_step_bytes: int = 1024
     """Transposed between two looks at what to prefetch."""
     tiles_across_bytes: int = 0
-    """Tiles that do not stream go so far along their rows, or one tile, before they go down."""
+    """In a near cache, tiles go so far along their rows before they go down. With 0, or further
+    away, they go straight down, and fetch each line before they write there."""
     tiles_following_unit_bytes: int = 8 << 10
     tiles_following_band_bytes: int = 256
     """Units that follow the rows go on with the same streams of reads, so they can be smaller."""
@@ -149,14 +148,13 @@ class Tuning(Record):
 
 
 _AMD = {
-    "prefetches_stores": False,
     "tiles_across_bytes": 1024,
     "tiles_near_strip_bytes": 256,
     "tiles_near_band_bytes": 1024,
     "tiles_shift_on_stack": True,
 }
-"""Measured on Zen 3. Its L3 is quick, and its own prefetcher follows every load and store that
-has a constant stride. So tiles do best going along their rows, and our prefetches slow them."""
+"""Measured on Zen 3 and Zen 5. Their L3 is quick, and their own prefetcher follows any constant
+stride. So in the cache, tiles do best going along their rows, and our prefetches slow them."""
 
 
 def tuning_for(host: Host) -> dict[str, int]:
@@ -173,5 +171,8 @@ def tuning_for(host: Host) -> dict[str, int]:
     if host.cores > FEW_CORES:
         values["tiles_shifted_tiles"] = 6  # Longer chunks would be too few to go round.
     if host.is_amd:
-        values |= _AMD | {"strided_near_bytes": values["cached_bytes"] * 5 // 8}
+        # Other programs share the L3, and a copy that spills from it needs our prefetches.
+        values |= _AMD | {"strided_near_bytes": values["cached_bytes"] // 3}
+        if host.vector_bytes == LINE:
+            values["tiles_across_bytes"] = 256
     return values

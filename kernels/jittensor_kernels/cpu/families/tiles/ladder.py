@@ -38,30 +38,40 @@ def _emitter(host: Host, tile: Tile, stores: int) -> Emitter:
     """Row `i` is read from `src + rows[i]`, and column `j` is written to `dst + columns[j]`."""
 
     def transpose(builder: Builder, src: Value, rows: Value, dst: Value, *more: Value) -> None:
-        """Go across `width` columns, and so on down `count` rows. Each is at least a tile's.
+        """Transpose `count` rows of `width` columns. Each is at least a tile's.
 
-        A store that misses the cache holds up all that follow, so each column is prefetched
-        `ahead` of it, unless that is 0.
+        A store that misses the cache holds up all that follow, so each prefetches `ahead` of it.
+        That suits tiles that go down their columns. If it is 0, they go along their rows.
         """
         columns, count, width, ahead = more
-        with (
-            emit.stepped_loop(builder, count, tile.rows) as row,
-            emit.stepped_loop(builder, width, tile.columns) as first,
-        ):
+
+        def one_tile(row: Value, first: Value, prefetches: bool) -> None:
             offsets = builder.add(rows, builder.mul(row, I64(WORD)))
             places = builder.add(columns, builder.mul(first, I64(WORD)))
             top = builder.add(dst, builder.mul(row, I64(tile.item)))
             left = builder.add(src, builder.mul(first, I64(tile.item)))
-            with builder.if_then(builder.icmp_signed("!=", ahead, I64(0))):
-                for column in range(tile.columns):
-                    start = builder.add(top, emit.entry(builder, places, column))
-                    emit.prefetch(builder, builder.add(start, ahead), write=True)
             for column, parts in _transposed(builder, tile, left, offsets):
                 start = builder.add(top, emit.entry(builder, places, column))
+                if prefetches:
+                    emit.prefetch(builder, builder.add(start, ahead), write=True)
                 for at, part in enumerate(parts):
                     _store_part(
                         builder, tile, part, start, at * tile.register // tile.slot * tile.item
                     )
+
+        with builder.if_else(builder.icmp_signed("!=", ahead, I64(0))) as (down, along):
+            with (
+                down,
+                emit.stepped_loop(builder, width, tile.columns) as first,
+                emit.stepped_loop(builder, count, tile.rows) as row,
+            ):
+                one_tile(row, first, True)
+            with (
+                along,
+                emit.stepped_loop(builder, count, tile.rows) as row,
+                emit.stepped_loop(builder, width, tile.columns) as first,
+            ):
+                one_tile(row, first, False)
 
     def write_lines(builder: Builder, src: Value, rows: Value, dst: Value, *more: Value) -> None:
         """Transpose one tile into whole lines, whose first `cut` bytes come from the column before.

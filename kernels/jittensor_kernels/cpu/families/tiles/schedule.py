@@ -78,8 +78,9 @@ def _tiles_job(work: Workspace, move: NativeMove, traffic: Traffic, found: Trans
     elif job.streams or (found.whole_lines and found.rows >= state.tiles_aligned_tiles * high):
         job.write_lines = tile_code(work, found, Stores.STREAMED if job.streams else Stores.SPLICED)
     job.prefetches = traffic != Traffic.NEAR
-    job.rows_ahead = LINE >> shift if state.prefetches_stores else 0
-    across = divide(state.tiles_across_bytes >> shift, found.tile_columns) * found.tile_columns
+    across = 0 if job.prefetches else state.tiles_across_bytes >> shift
+    job.rows_ahead = 0 if across else LINE >> shift
+    across = divide(across, found.tile_columns) * found.tile_columns
     job.step_columns = min(max(across, found.tile_columns), job.band_columns)
     step_tiles = max(1, divide(state.tiles_step_bytes >> shift, high * job.step_columns))
     job.step_rows = step_tiles * high if job.prefetches else job.strip_rows
