@@ -123,6 +123,7 @@ class Tuning(Record):
     tiles_across_bytes: int = 0
     """In a near cache, tiles go so far along their rows before they go down. With 0, or further
     away, they go straight down, and fetch each line before they write there."""
+    tiles_across_strip_bytes: int = 256
     tiles_following_unit_bytes: int = 8 << 10
     tiles_following_band_bytes: int = 256
     """Units that follow the rows go on with the same streams of reads, so they can be smaller."""
@@ -147,12 +148,7 @@ class Tuning(Record):
     buffered_ahead_bytes: int = 4096
 
 
-_AMD = {
-    "tiles_across_bytes": 1024,
-    "tiles_near_strip_bytes": 256,
-    "tiles_near_band_bytes": 1024,
-    "tiles_shift_on_stack": True,
-}
+_AMD = {"tiles_across_bytes": 1024, "tiles_shift_on_stack": True}
 """Measured on Zen 3 and Zen 5. Their L3 is quick, and their own prefetcher follows any constant
 stride. So in the cache, tiles do best going along their rows, and our prefetches slow them."""
 

@@ -41,6 +41,13 @@ def _rows_collide(state: State, found: Transposition) -> bool:
 
 
 @njit_inline
+def _columns_collide(found: Transposition) -> bool:
+    """Whether the columns start in one or two sets of L1, so that few can be written in turn."""
+    pitch, period = abs(found.column_loops[1]) + 4, PAGE // 2
+    return period <= pitch and pitch % period <= 8
+
+
+@njit_inline
 def _choose_blocks(work: Workspace, job: TilesJob, traffic: Traffic, found: Transposition) -> None:
     state, rows, columns, shift = work.state, found.rows, found.columns, log2(found.slot)
     # Streamed columns need no locality, so small units can follow a strip's rows across a panel.
@@ -49,7 +56,9 @@ def _choose_blocks(work: Workspace, job: TilesJob, traffic: Traffic, found: Tran
     area = (state.tiles_following_unit_bytes if follows else state.tiles_unit_bytes) >> shift
     band = (state.tiles_following_band_bytes if follows else state.tiles_band_bytes) >> shift
     strip = max(state.tiles_strip_bytes >> shift, state.tiles_strip_rows)
-    if traffic == Traffic.NEAR:
+    if not job.rows_ahead:
+        strip = state.tiles_across_strip_bytes >> shift
+    elif traffic == Traffic.NEAR:
         strip, band = state.tiles_near_strip_bytes >> shift, state.tiles_near_band_bytes >> shift
     strip = max(strip, divide(area, columns))
     strip = _block(rows, min(strip, MAX_ROWS // 2), found.tile_rows)
@@ -70,6 +79,10 @@ def _tiles_job(work: Workspace, move: NativeMove, traffic: Traffic, found: Trans
     job.streams = traffic == Traffic.STREAMED and found.streamer == Family.TILES
     job.shifts = job.streams and not found.whole_lines
     job.copies_rows = _rows_collide(state, found)
+    job.prefetches = traffic != Traffic.NEAR
+    goes_down = job.prefetches or (_columns_collide(found) and not job.copies_rows)
+    across = 0 if goes_down else state.tiles_across_bytes >> shift
+    job.rows_ahead = 0 if across else LINE >> shift
     _choose_blocks(work, job, traffic, found)
     if job.shifts:
         strips = divide_up(state.tiles_shifted_tiles * high, job.strip_rows)
@@ -77,9 +90,6 @@ def _tiles_job(work: Workspace, move: NativeMove, traffic: Traffic, found: Trans
         job.write_lines = tile_code(work, found, Stores.SHIFTED)
     elif job.streams or (found.whole_lines and found.rows >= state.tiles_aligned_tiles * high):
         job.write_lines = tile_code(work, found, Stores.STREAMED if job.streams else Stores.SPLICED)
-    job.prefetches = traffic != Traffic.NEAR
-    across = 0 if job.prefetches else state.tiles_across_bytes >> shift
-    job.rows_ahead = 0 if across else LINE >> shift
     across = divide(across, found.tile_columns) * found.tile_columns
     job.step_columns = min(max(across, found.tile_columns), job.band_columns)
     step_tiles = max(1, divide(state.tiles_step_bytes >> shift, high * job.step_columns))
