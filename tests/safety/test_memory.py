@@ -1,5 +1,6 @@
 """Every function and kernel family, on arrays that touch protected pages."""
 
+import mmap
 import random
 import re
 
@@ -108,3 +109,13 @@ jt.copy(np.lib.stride_tricks.as_strided(x, (101,)))
     assert process.stdout == "100\n"
     assert process.returncode != 0
     assert re.search("Segmentation fault|Bus error|access violation", process.stderr)
+
+
+def test_an_out_with_many_uneven_strides_is_not_taken_to_overlap_itself():
+    shape, strides = (3, 12, 10, 16, 11, 5), (4956, 413, 8, 163567, -14869, 81)
+    # Borrowed memory on both sides has the call checked in Python.
+    out = np.ndarray(shape, "f8", mmap.mmap(-1, 3 << 20), 10 * 14869, strides)
+    x = np.ndarray(shape, "f8", mmap.mmap(-1, out.nbytes))
+    x.flat = np.arange(x.size)
+    jt.copy(x, out=out)
+    assert np.array_equal(out, x)
