@@ -18,7 +18,7 @@ _FILE_START = 2**60
 def check_no_self_overlap(out: View) -> None:
     if out.flags.c_contiguous:
         return
-    # With the longest stride first, the parts below usually lie apart, which needs no search.
+    # With the longest stride first, the two slices usually lie apart, so NumPy need not search.
     rest = out.transpose(sorted(range(out.ndim), key=lambda axis: -abs(out.strides[axis])))
     # Two positions that collide first differ on some axis, and can be shifted to start it at 0.
     for _ in out.shape if out.nbytes else ():

@@ -124,6 +124,7 @@ class Tuning(Record):
     """In a near cache, tiles go so far along their rows before they go down. With 0, or further
     away, they go straight down, and fetch each line before they write there."""
     tiles_across_strip_bytes: int = 256
+    """The height of a unit whose tiles go along their rows."""
     tiles_following_unit_bytes: int = 8 << 10
     tiles_following_band_bytes: int = 256
     """Units that follow the rows go on with the same streams of reads, so they can be smaller."""
@@ -170,5 +171,5 @@ def tuning_for(host: Host) -> dict[str, int]:
         # Other programs share the L3, and a copy that spills from it needs our prefetches.
         values |= _AMD | {"strided_near_bytes": values["cached_bytes"] // 3}
         if host.vector_bytes == LINE:
-            values["tiles_across_bytes"] = 256
+            values["tiles_across_bytes"] = 256  # Zen 5 is a little faster with shorter runs.
     return values

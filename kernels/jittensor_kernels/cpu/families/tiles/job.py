@@ -104,7 +104,7 @@ class TilesJob(StripsJob):
     copies_rows: bool
     """Whether a unit's rows are first copied to scratch, since in place they evict each other."""
     rows_ahead: int
-    """Plain stores prefetch the destination so far down, or not at all if this is 0."""
+    """Plain stores prefetch the destination so far down. With 0, tiles go along their rows."""
     prefetches: bool
     step_rows: int
     step_columns: int

@@ -40,8 +40,8 @@ def _emitter(host: Host, tile: Tile, stores: int) -> Emitter:
     def transpose(builder: Builder, src: Value, rows: Value, dst: Value, *more: Value) -> None:
         """Transpose `count` rows of `width` columns. Each is at least a tile's.
 
-        A store that misses the cache holds up all that follow, so each prefetches `ahead` of it.
-        That suits tiles that go down their columns. If it is 0, they go along their rows.
+        Tiles go down their columns and prefetch `ahead` of each store, since a store that misses
+        the cache holds up all that follow. If `ahead` is 0, they go along their rows instead.
         """
         columns, count, width, ahead = more
 

@@ -28,6 +28,13 @@ def _block(extent: int, wanted: int, multiple: int) -> int:
 
 
 @njit_inline
+def _is_about_a_multiple(pitch: int, period: int) -> bool:
+    """Whether `pitch` is within a few bytes of one or more whole periods."""
+    distance = abs(pitch) + 4
+    return period <= distance and distance % period <= 8
+
+
+@njit_inline
 def _rows_collide(state: State, found: Transposition) -> bool:
     """Whether a tile has more rows in one set of L1 than that holds, and reads each line in parts.
 
@@ -36,15 +43,8 @@ def _rows_collide(state: State, found: Transposition) -> bool:
     crowd = 2 * CACHE_WAYS
     if found.row_index or state.vector_bytes == LINE or found.row_loops[0] < crowd:
         return False
-    pitch, period = abs(found.row_loops[1]) + 4, divide(PAGE * crowd, found.tile_rows)
-    return period <= min(pitch, PAGE) and pitch % period <= 8
-
-
-@njit_inline
-def _columns_collide(found: Transposition) -> bool:
-    """Whether the columns start in one or two sets of L1, so that few can be written in turn."""
-    pitch, period = abs(found.column_loops[1]) + 4, PAGE // 2
-    return period <= pitch and pitch % period <= 8
+    period = divide(PAGE * crowd, found.tile_rows)
+    return period <= PAGE and _is_about_a_multiple(found.row_loops[1], period)
 
 
 @njit_inline
@@ -80,8 +80,10 @@ def _tiles_job(work: Workspace, move: NativeMove, traffic: Traffic, found: Trans
     job.shifts = job.streams and not found.whole_lines
     job.copies_rows = _rows_collide(state, found)
     job.prefetches = traffic != Traffic.NEAR
-    goes_down = job.prefetches or (_columns_collide(found) and not job.copies_rows)
-    across = 0 if goes_down else state.tiles_across_bytes >> shift
+    # Such columns start in only one or two sets of L1, and evict each other if written in turn.
+    columns_collide = _is_about_a_multiple(found.column_loops[1], PAGE // 2)
+    must_go_down = job.prefetches or (columns_collide and not job.copies_rows)
+    across = 0 if must_go_down else state.tiles_across_bytes >> shift
     job.rows_ahead = 0 if across else LINE >> shift
     _choose_blocks(work, job, traffic, found)
     if job.shifts:
