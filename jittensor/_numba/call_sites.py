@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jittensor._libraries  # noqa: F401 (a cached function may be the first to use us)
+from jittensor._arrays.members import has_gaps
 from jittensor._dtypes import DType
 from jittensor._geometry.views import View
 from jittensor._ops import concat, copy, flip, index_select, permute, reshape, select, stack
@@ -93,7 +94,8 @@ def site_of(types: Types) -> int:
             site.conversion, site.parts = conversion
             agree = types.dtype is None or types.dtype == types.result
             site.can_measure = agree and types.is_writable and (is_uniform or is_chosen)
-    site.can_bind = is_uniform
+    # Kernels write whole records, and the gaps in those of `out` may hold other fields.
+    site.can_bind = is_uniform and not (types.out is not None and has_gaps(types.out))
     if sys.platform == "linux":
         site.madvise = ctypes.cast(ctypes.CDLL(None).madvise, ctypes.c_void_p).value or 0
     return site.address
@@ -134,6 +136,9 @@ def _call(types: Types, request: Request) -> None:
     elif function in (Function.permute, Function.reshape, Function.flip):
         arguments = (numbers,)
     out = _view(request.out, types.result, types.is_writable) if request.out.address else None
+    if out is not None and out.dtype.isalignedstruct:
+        # Gaps in an aligned record would pass for padding, and we cannot see the array under it.
+        out = out.view((f"V{out.itemsize}", dict(out.dtype.fields or {})))
     x = inputs if function >= Function.concat else inputs[0]
     result = FUNCTIONS[function](x, *arguments, out=out, dtype=types.dtype)
     for axis, extent in enumerate(result.shape):

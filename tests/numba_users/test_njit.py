@@ -234,3 +234,11 @@ def test_the_numpy_module_is_numpy_inside_njit():
 
     register()
     assert doubled(np.zeros((1, 2), "f4")).tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("align", [False, True])
+def test_a_write_to_some_fields_keeps_the_others(align):
+    x = np.zeros(3, np.dtype([("a", "i1"), ("b", "i1"), ("c", "i4")], align=align))
+    x["b"] = 7
+    njit(lambda source, out: jt.copy(source, out=out))(np.ones_like(x)[["a", "c"]], x[["a", "c"]])
+    assert x.tolist() == [(1, 7, 1)] * 3

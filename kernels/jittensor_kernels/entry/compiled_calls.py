@@ -45,7 +45,8 @@ class CallSite(Record):
     parts: int
     can_measure: bool
     can_bind: bool
-    """Whether native code may try each half. Python names faulty types, and joins mixed ones."""
+    """Whether native code may try each half. Python names faulty types, joins mixed ones, and
+    writes records that have gaps."""
     in_python: int
     """Takes the request, whether to use one thread, and an exception's type and value or None.
 
